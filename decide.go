@@ -1,0 +1,213 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+// scratch is what one call to the store needs. Whatever passes through the
+// store's interface escapes to the heap, so it comes from a pool.
+type scratch struct {
+	merger
+	take    store.Take
+	results [MaxCharges]store.Result
+}
+
+// decide answers every request, into d.
+func (l *Limiter) decide(ctx context.Context, charges []policy.Charge, c *call, d *Decision) error {
+	if l.observer == nil {
+		return l.answer(ctx, charges, c, d)
+	}
+	start := time.Now()
+	err := l.answer(ctx, charges, c, d)
+	l.report(ctx, c, d, start, err)
+	return err
+}
+
+func (l *Limiter) answer(ctx context.Context, charges []policy.Charge, c *call, d *Decision) error {
+	if err := d.receipt.open(charges); err != nil {
+		return err
+	}
+	if c.fault != nil {
+		return c.fault
+	}
+	if c.idempotency != nil {
+		d.receipt.idempotencyKey = &c.idempotency.Key
+	}
+	if c.maxWait > 0 {
+		return l.wait(ctx, c, d)
+	}
+	return l.try(ctx, c, d)
+}
+
+// open copies the charges into r and checks the enforced ones.
+func (r *Receipt) open(charges []policy.Charge) error {
+	if len(charges) == 0 || len(charges) > MaxCharges {
+		return fmt.Errorf("%w request: it has %d charges; it must have from 1 to %d", policy.ErrInvalid, len(charges), MaxCharges)
+	}
+	entries := r.grow(len(charges))
+	for i := range charges {
+		entries[i].charge = charges[i]
+	}
+	for i := range charges {
+		if charges[i].Limit.IsShadow() {
+			r.shadowed = true
+		} else if err := charges[i].Validate(); err != nil {
+			return err
+		}
+	}
+	for i := range charges {
+		c := &charges[i]
+		if c.Limit.IsShadow() {
+			continue
+		}
+		if cost := costOn(entries, c); cost > c.Limit.Capacity() {
+			return &TooLargeError{Limit: c.Limit, Cost: cost}
+		}
+		r.leased = r.leased || c.Limit.Algorithm() == policy.AlgorithmConcurrency
+	}
+	return nil
+}
+
+// costOn returns the sum of the charges on c's counter.
+func costOn(entries []entry, c *policy.Charge) (cost int64) {
+	if len(entries) == 1 {
+		return c.Cost
+	}
+	for i := range entries {
+		if sameCounter(&entries[i].charge, c) {
+			cost += entries[i].charge.Cost
+		}
+	}
+	return cost
+}
+
+// try decides once, without waiting.
+func (l *Limiter) try(ctx context.Context, c *call, d *Decision) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	r := &d.receipt
+	r.id = rand.Uint64()>>1 + 1
+	err := l.ask(ctx, c, d, enforced)
+	if err != nil {
+		err = l.degrade(ctx, c, d, err)
+	}
+	if d.Allowed && r.shadowed && !d.Degraded {
+		l.askShadows(ctx, c, d)
+	}
+	if !d.Allowed || c.peek || r.id == 0 {
+		r.id = 0
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		// The caller left while the store was answering.
+		err = errors.Join(err, l.settle(ctx, r, nil, true))
+		d.clear()
+		return err
+	}
+	if r.leased {
+		l.keepLeases(r)
+	}
+	return nil
+}
+
+// ask puts one group of charges to the store, and writes its answer into d.
+func (l *Limiter) ask(ctx context.Context, c *call, d *Decision, g group) error {
+	s := l.scratch.Get().(*scratch)
+	defer l.scratch.Put(s)
+	r := &d.receipt
+	entries := r.entries()
+	merged := s.merge(entries, g)
+	if len(merged) == 0 {
+		d.Allowed = true
+		return nil
+	}
+	s.take = store.Take{Charges: merged, Results: s.results[:len(merged)], ID: r.idOf(g), Peek: c.peek, Forecast: c.forecast}
+	if !c.since.IsZero() {
+		s.take.Waited = time.Since(c.since)
+	}
+	if c.idempotency != nil {
+		id := *c.idempotency
+		id.Key = *r.idempotencyKeyOf(g)
+		s.take.Idempotency = &id
+	}
+	if err := l.take(ctx, c, l.storeOf(r), &s.take); err != nil {
+		return storeError(ctx, err)
+	}
+
+	admitted := true
+	for i := range merged {
+		admitted = admitted && s.results[i].Wait == 0
+	}
+	for i := range entries {
+		if groupOf(entries, i) == g {
+			entries[i].record(&s.results[s.index[i]], merged[s.index[i]].Cost, admitted && !c.peek)
+			if g == enforced {
+				d.RetryAfter = max(d.RetryAfter, entries[i].retryAfter())
+				d.Replayed = d.Replayed || entries[i].verdict == taken && entries[i].result.Mark.Owner != r.id
+			}
+		}
+	}
+	if g == enforced {
+		d.Allowed = admitted
+	}
+	return nil
+}
+
+func (l *Limiter) take(ctx context.Context, c *call, st store.Store, t *store.Take) error {
+	if l.observer == nil {
+		return st.Take(ctx, t)
+	}
+	start := time.Now()
+	err := st.Take(ctx, t)
+	c.storeTime += time.Since(start)
+	return err
+}
+
+// record notes the result of the entry's counter, on which the request's charges
+// come to cost.
+func (e *entry) record(r *store.Result, cost int64, took bool) {
+	e.result, e.verdict = *r, fits
+	switch l := e.charge.Limit; {
+	case took:
+		e.verdict = taken
+	case r.Wait == 0:
+	case l.Algorithm() == policy.AlgorithmLeakyBucket || r.Used+cost > l.Capacity():
+		e.verdict = refused
+	default: // a stricter limit on the same counter refused
+		e.result.Wait = 0
+	}
+}
+
+// askShadows judges each shadow charge. Whatever goes wrong stays in its entry.
+func (l *Limiter) askShadows(ctx context.Context, c *call, d *Decision) {
+	var down error
+	for i, entries := 0, d.receipt.entries(); i < len(entries); i++ {
+		e, g := &entries[i], groupOf(entries, i)
+		if g == enforced {
+			continue
+		}
+		if e.err = e.charge.Validate(); e.err != nil {
+			continue
+		}
+		switch {
+		case e.charge.Cost > e.charge.Limit.Capacity():
+			e.verdict, e.err = refused, &TooLargeError{Limit: e.charge.Limit, Cost: e.charge.Cost}
+			e.result.Used = e.charge.Limit.Capacity()
+		case down != nil:
+			e.err = down
+		default:
+			if e.err = l.ask(ctx, c, d, g); errors.Is(e.err, ErrUnavailable) {
+				down = e.err
+			}
+			d.receipt.leased = d.receipt.leased || e.charge.Limit.Algorithm() == policy.AlgorithmConcurrency
+		}
+	}
+}

@@ -1,0 +1,155 @@
+package weir
+
+import (
+	"time"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+// A Decision is the answer to a request.
+type Decision struct {
+	// Allowed reports whether the charges fit. Except in a peek, they were taken.
+	Allowed bool
+	// Degraded reports that the store failed, and a [FailureRule] decided.
+	Degraded bool
+	// Replayed reports that this attempt shares the charge of an earlier one with
+	// the same idempotency key.
+	Replayed bool
+	// Overflow reports a refusal because too many were waiting already.
+	Overflow bool
+	// RetryAfter is, for a refusal, the time until the charges would fit if no one
+	// else took any: the longest among the limits that refused. For a request
+	// that could not queue, it includes the waiters ahead. No one can know when a
+	// concurrency limit will have room, so its wait is given as a second at most.
+	RetryAfter time.Duration
+	// Waited is how long the request waited.
+	Waited time.Duration
+
+	receipt Receipt
+}
+
+// Usage is one charge of a [Decision], and the state of its counter afterwards.
+type Usage struct {
+	policy.Charge
+
+	// Known is false if the counter was not read, and the figures below are 0:
+	// the decision failed or was made by [FailAllow], the request never reached
+	// the front of another limit's queue, or this is a shadow limit that was
+	// skipped or failed.
+	Known bool
+	// Refused reports that this limit refused, or as a shadow would have.
+	Refused bool
+	// Used is what counts against the limit. It passes the limit's capacity
+	// after a quota was lowered or a charge was settled upward.
+	Used int64
+	// Remaining is the largest cost that fits now. Like Used, it is always 0 for
+	// a leaky bucket, which has a pace and no allowance.
+	Remaining int64
+	// RetryAfter is the time until the charge would fit, if Refused.
+	RetryAfter time.Duration
+	// ResetAfter is the time until nothing is used: until the window ends, the
+	// bucket is full or due, or the log's last entry has ended.
+	ResetAfter time.Duration
+	// Err says why a shadow limit could not be judged. It is otherwise nil.
+	Err error
+}
+
+// An entry is one charge and what the store said of it.
+type entry struct {
+	charge  policy.Charge
+	result  store.Result
+	err     error
+	verdict verdict
+}
+
+type verdict uint8
+
+const (
+	unknown verdict = iota
+	fits
+	refused
+	taken
+)
+
+// Len returns the number of charges.
+func (d Decision) Len() int { return len(d.receipt.entries()) }
+
+// Usage describes the ith charge of the request. For an i that is out of range,
+// as after an error in the number of charges, it is the zero Usage.
+func (d Decision) Usage(i int) Usage {
+	entries := d.receipt.entries()
+	if i < 0 || i >= len(entries) {
+		return Usage{}
+	}
+	e := &entries[i]
+	u := Usage{Charge: e.charge, Err: e.err}
+	if e.verdict == unknown {
+		return u
+	}
+	u.Known, u.Refused = true, e.verdict == refused
+	u.Used, u.RetryAfter, u.ResetAfter = e.result.Used, e.retryAfter(), e.result.Reset
+	if l := e.charge.Limit; l.Algorithm() != policy.AlgorithmLeakyBucket {
+		u.Remaining = max(l.Capacity()-u.Used, 0)
+	}
+	return u
+}
+
+func (e *entry) retryAfter() time.Duration {
+	if e.charge.Limit.Algorithm() == policy.AlgorithmConcurrency {
+		return min(e.result.Wait, time.Second)
+	}
+	return e.result.Wait
+}
+
+// Receipt returns what [Limiter.Refund], [Limiter.Settle] and [Limiter.Release]
+// need. If nothing was taken it is the zero Receipt, on which they do nothing.
+func (d Decision) Receipt() Receipt {
+	if d.receipt.id == 0 {
+		return Receipt{}
+	}
+	return d.receipt
+}
+
+// Err returns nil if the decision allowed, and otherwise the refusal as a
+// [*LimitedError], for code that can only pass on an error.
+func (d Decision) Err() error {
+	if d.Allowed {
+		return nil
+	}
+	return d.limited(nil)
+}
+
+// limited makes the error for a refusal. cause is why no wait was possible, if
+// the queue had room.
+func (d *Decision) limited(cause error) *LimitedError {
+	if d.Overflow {
+		cause = ErrFull
+	}
+	err := &LimitedError{RetryAt: time.Now().Add(d.RetryAfter), Err: cause}
+	if e := d.blocker(); e != nil {
+		err.Limit = e.charge.Limit.Name()
+	}
+	return err
+}
+
+// blocker returns the enforced charge that must wait longest, or nil.
+func (d *Decision) blocker() *entry {
+	var longest *entry
+	for i, entries := 0, d.receipt.entries(); i < len(entries); i++ {
+		e := &entries[i]
+		if e.verdict == refused && !e.charge.Limit.IsShadow() && (longest == nil || e.retryAfter() > longest.retryAfter()) {
+			longest = e
+		}
+	}
+	return longest
+}
+
+// clear forgets the answer and keeps the charges.
+func (d *Decision) clear() {
+	d.Allowed, d.Degraded, d.Replayed, d.RetryAfter = false, false, false, 0
+	d.receipt.id, d.receipt.local = 0, false
+	for i, entries := 0, d.receipt.entries(); i < len(entries); i++ {
+		entries[i] = entry{charge: entries[i].charge}
+	}
+}

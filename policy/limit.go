@@ -1,0 +1,272 @@
+// Package policy holds the values that describe a rate limit: limits, periods,
+// charges and backoffs. They are immutable, safe to share, and do no I/O.
+//
+// A constructor never panics and never returns an error. An invalid limit
+// carries its fault with it: [Limit.Validate], and every use, reports why.
+package policy
+
+import (
+	"net/url"
+	"strconv"
+	"time"
+)
+
+// Algorithm is the way in which a limit counts. Its values are stored, and
+// never change.
+type Algorithm uint8
+
+// The algorithms, each named after the constructor that describes it.
+const (
+	AlgorithmTokenBucket Algorithm = iota + 1
+	AlgorithmLeakyBucket
+	AlgorithmFixedWindow
+	AlgorithmSlidingLog
+	AlgorithmConcurrency
+)
+
+// String returns the name that a limits file uses, such as "token_bucket".
+func (a Algorithm) String() string {
+	switch a {
+	case AlgorithmTokenBucket:
+		return "token_bucket"
+	case AlgorithmLeakyBucket:
+		return "leaky_bucket"
+	case AlgorithmFixedWindow:
+		return "fixed_window"
+	case AlgorithmSlidingLog:
+		return "sliding_log"
+	case AlgorithmConcurrency:
+		return "concurrency"
+	}
+	return "algorithm(" + strconv.Itoa(int(a)) + ")"
+}
+
+const defaultLease = 30 * time.Second
+
+// A Limit says how much of something each key may use. Its methods that change
+// it return a copy. The zero Limit is invalid.
+//
+// Usage is kept in counters, one for each limit [Limit.ID] and key. The quota
+// and burst are not part of the ID, so a changed quota keeps what was used.
+type Limit struct{ s *spec }
+
+type spec struct {
+	algorithm  Algorithm
+	stepped    bool
+	shadow     bool
+	hasBurst   bool
+	quota      int64
+	capacity   int64
+	period     Period
+	resolution time.Duration
+	id         string
+	name       string
+	misuse     string // an option that was applied to the wrong algorithm
+	err        error
+}
+
+// TokenBucket allows quota per period, in bursts. The bucket starts full at its
+// burst, which is the quota unless [Limit.WithBurst] says otherwise, and
+// refills continuously with no drift.
+//
+// A refund can return tokens that time had already restored, so money belongs
+// in a [FixedWindow] or a [SlidingLog].
+func TokenBucket(name string, quota int64, per time.Duration) Limit {
+	return build(spec{algorithm: AlgorithmTokenBucket, name: name, quota: quota, period: Every(per)})
+}
+
+// LeakyBucket allows quota per period at a constant rate, with no burst and
+// nothing saved up: a cost of n holds the next admission back by
+// n × per/quota. Any cost fits, and none is refunded.
+func LeakyBucket(name string, quota int64, per time.Duration) Limit {
+	return build(spec{algorithm: AlgorithmLeakyBucket, name: name, quota: quota, period: Every(per)})
+}
+
+// FixedWindow allows quota in each window of the period. Up to twice the quota
+// can pass around the boundary of two windows; a [SlidingLog] prevents that.
+func FixedWindow(name string, quota int64, per Period) Limit {
+	return build(spec{algorithm: AlgorithmFixedWindow, name: name, quota: quota, period: per})
+}
+
+// SlidingLog allows quota in any span of the period, exactly: a charge made at
+// t counts until, and not at, t + per. It keeps an entry for each charge;
+// [Limit.WithResolution] bounds their number.
+func SlidingLog(name string, quota int64, per time.Duration) Limit {
+	return build(spec{algorithm: AlgorithmSlidingLog, name: name, quota: quota, period: Every(per)})
+}
+
+// Concurrency allows at most n at a time. An admission holds a lease on as many
+// places as its cost until it is released. The lease is renewed while its
+// holder lives, and lapses within 30 seconds, or [Limit.WithLease], if it dies.
+func Concurrency(name string, n int64) Limit {
+	return build(spec{algorithm: AlgorithmConcurrency, name: name, quota: n, period: Every(defaultLease)})
+}
+
+// WithQuota returns the limit with another allowance on the same counters, as
+// for a customer's tier. A burst that was set stays as it is. A window, a log
+// or a concurrency limit may have a quota of 0, which admits no cost above 0.
+func (l Limit) WithQuota(quota int64) Limit {
+	if l.s == nil {
+		return l
+	}
+	s := *l.s
+	s.quota = quota
+	return finish(s)
+}
+
+// WithBurst returns a token bucket that holds up to burst tokens.
+func (l Limit) WithBurst(burst int64) Limit {
+	return l.option("WithBurst", AlgorithmTokenBucket, func(s *spec) { s.capacity, s.hasBurst = burst, true })
+}
+
+// Stepped returns a token bucket that gains its whole quota at each multiple of
+// the period since the Unix epoch, so that "20 a minute" is back to 20 at the
+// new minute.
+func (l Limit) Stepped() Limit {
+	return l.option("Stepped", AlgorithmTokenBucket, func(s *spec) { s.stepped = true })
+}
+
+// WithResolution returns a sliding log that rounds the time of each charge up
+// to a multiple of d since the Unix epoch. The log then needs about period/d
+// entries at most. It holds a charge up to d longer, and never admits more.
+// Zero, the default, is exact.
+func (l Limit) WithResolution(d time.Duration) Limit {
+	return l.option("WithResolution", AlgorithmSlidingLog, func(s *spec) { s.resolution = wholeMicroseconds(d) })
+}
+
+// WithLease returns a concurrency limit whose leases last d unless renewed. A
+// short lease frees a dead holder's place sooner, but a live holder that cannot
+// reach the store for that long loses its place too.
+func (l Limit) WithLease(d time.Duration) Limit {
+	return l.option("WithLease", AlgorithmConcurrency, func(s *spec) { s.period = Every(d) })
+}
+
+// Shadow returns a limit on trial. It has counters of its own, is charged only
+// when the enforced limits of a decision admit, and reports what it would
+// refuse without ever refusing or failing.
+func (l Limit) Shadow() Limit {
+	return l.option("Shadow", l.Algorithm(), func(s *spec) { s.shadow = true })
+}
+
+func (l Limit) option(name string, on Algorithm, set func(*spec)) Limit {
+	if l.s == nil {
+		return l
+	}
+	s := *l.s
+	if s.algorithm == on {
+		set(&s)
+	} else {
+		s.misuse = name + " applies to a " + on.String() + ", not to a " + s.algorithm.String()
+	}
+	return build(s)
+}
+
+func build(s spec) Limit {
+	s.id = s.identity()
+	return finish(s)
+}
+
+func finish(s spec) Limit {
+	if !s.hasBurst {
+		s.capacity = s.quota
+	}
+	if s.algorithm == AlgorithmLeakyBucket {
+		s.capacity = MaxAmount
+	}
+	s.err = s.check()
+	return Limit{&s}
+}
+
+// identity is a stored format: a change here loses every counter.
+func (s *spec) identity() string {
+	id := "?tlwsc"[s.algorithm : s.algorithm+1]
+	if s.algorithm != AlgorithmConcurrency {
+		id += s.period.identity()
+	}
+	if s.resolution != 0 {
+		id += "/" + compact(s.resolution)
+	}
+	if s.shadow {
+		id += "!"
+	}
+	return id + ":" + url.QueryEscape(s.name)
+}
+
+func (l Limit) spec() *spec {
+	if l.s == nil {
+		return &unset
+	}
+	return l.s
+}
+
+// Name returns the name that the limit was given.
+func (l Limit) Name() string { return l.spec().name }
+
+// ID identifies the limit's counters. It covers the name, algorithm, period and
+// zone, resolution, and whether it is a shadow. It is printable ASCII with no
+// braces or spaces, and is the same in every release.
+func (l Limit) ID() string { return l.spec().id }
+
+// Algorithm returns how the limit counts, or 0 for the zero Limit.
+func (l Limit) Algorithm() Algorithm { return l.spec().algorithm }
+
+// Quota returns the allowance for each period, or the number of places of a
+// concurrency limit.
+func (l Limit) Quota() int64 { return l.spec().quota }
+
+// Capacity returns the largest cost that can ever be admitted: a token bucket's
+// burst, [MaxAmount] for a leaky bucket, and otherwise the quota.
+func (l Limit) Capacity() int64 { return l.spec().capacity }
+
+// Period returns the span that the quota is for. For a concurrency limit it is
+// the life of a lease.
+func (l Limit) Period() Period { return l.spec().period }
+
+// Resolution returns what [Limit.WithResolution] set, or 0.
+func (l Limit) Resolution() time.Duration { return l.spec().resolution }
+
+// IsStepped reports whether [Limit.Stepped] was applied.
+func (l Limit) IsStepped() bool { return l.spec().stepped }
+
+// IsShadow reports whether [Limit.Shadow] was applied.
+func (l Limit) IsShadow() bool { return l.spec().shadow }
+
+// String describes the limit for people, as in
+// `"eft" fixed_window: 5 per day in Europe/Istanbul`.
+func (l Limit) String() string {
+	s := l.s
+	if s == nil {
+		return "no limit"
+	}
+	text := strconv.Quote(s.name) + " " + s.algorithm.String() + ": " + strconv.FormatInt(s.quota, 10)
+	if s.algorithm == AlgorithmConcurrency {
+		text += " at a time"
+	} else {
+		text += " per " + s.period.String()
+	}
+	if s.hasBurst {
+		text += ", burst " + strconv.FormatInt(s.capacity, 10)
+	}
+	if s.stepped {
+		text += ", stepped"
+	}
+	if s.resolution != 0 {
+		text += ", resolution " + compact(s.resolution)
+	}
+	if s.shadow {
+		text += ", shadow"
+	}
+	return text
+}
+
+// A Charge is a cost to be counted against one key of one limit.
+type Charge struct {
+	Limit Limit
+	// Key says whose usage this is: any bytes, from 1 to [MaxKeyLength] of them.
+	Key string
+	// Cost is from 0 to [MaxAmount]. Money is counted in minor units.
+	Cost int64
+}
+
+// Charge returns a charge of cost against key.
+func (l Limit) Charge(key string, cost int64) Charge { return Charge{Limit: l, Key: key, Cost: cost} }

@@ -1,0 +1,160 @@
+// Package memstore keeps counters and jobs in the memory of one process. It
+// needs no Close: expired keys are freed in small steps, and a store that
+// nothing refers to is collected like any other value.
+package memstore
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"hash/maphash"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/weirkit/weir/store"
+)
+
+// Options configure a [Store]. A nil *Options means the defaults.
+type Options struct {
+	// Now replaces the clock, for tests and simulation. It is called only from
+	// the store's methods, which then also do the freeing of expired keys, an
+	// hour after they expire.
+	Now func() time.Time
+
+	// MaxKeys bounds the counters. The default is 5 million, about 450 MB. A live
+	// counter is never evicted, which would hand its key a fresh allowance: past
+	// the bound, a new key gets an error that matches [store.ErrUnavailable].
+	// Idempotency records and the markers of settled receipts have a second
+	// allowance of the same size, so that they cannot crowd out counters.
+	MaxKeys int
+}
+
+const (
+	defaultMaxKeys = 5_000_000
+	shardCount     = 256
+)
+
+// A Store is a [store.Store] and a [store.Queue] in memory. Make one with [New].
+type Store struct {
+	clock   clock
+	seed    maphash.Seed
+	maxKeys int64
+	shards  [shardCount]shard
+
+	counters atomic.Int64
+	records  atomic.Int64
+	sweeper  sweeper
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns an empty store.
+func New(opts *Options) *Store {
+	if opts == nil {
+		opts = &Options{}
+	}
+	s := &Store{seed: maphash.MakeSeed(), maxKeys: defaultMaxKeys}
+	if opts.MaxKeys > 0 {
+		s.maxKeys = int64(opts.MaxKeys)
+	}
+	s.clock.start(opts.Now)
+	s.startSweeper()
+	return s
+}
+
+// A shard holds every counter of the keys that hash to it, so a decision on one
+// key takes one lock however many limits it has.
+type shard struct {
+	mu sync.Mutex
+
+	// Counters, by limit ID.
+	meters group[meter]
+	logs   group[slidingLog]
+	leases group[leaseSet]
+	epochs group[int64]
+
+	// Records, each group under the one name.
+	attempts group[attempt]
+	holds    group[holds]
+	settled  group[struct{}]
+	notes    group[note]
+
+	tables []sweepable // all tables of the groups above
+}
+
+// A key is a user's key in fixed size: its length and bytes, or digestMark and
+// its SHA-256. A UUID or an IPv6 address fits undigested, and a table of keys
+// has no pointers for the garbage collector to follow.
+type key [40]byte
+
+const digestMark = 0xff
+
+// A place is a key with its hash, whose top byte picks the shard.
+type place struct {
+	key  key
+	hash uint64
+}
+
+func (s *Store) locate(p *place, text string) {
+	if len(text) < len(p.key) {
+		p.key[0] = byte(len(text))
+		copy(p.key[1:], text)
+		p.hash = maphash.String(s.seed, text)
+		return
+	}
+	s.locateDigest(p, sha256.Sum256(unsafe.Slice(unsafe.StringData(text), len(text))))
+}
+
+func (s *Store) locateDigest(p *place, digest [32]byte) {
+	p.key[0] = digestMark
+	copy(p.key[1:], digest[:])
+	p.hash = p.key.hash(s.seed)
+}
+
+func (k *key) hash(seed maphash.Seed) uint64 {
+	if k[0] == digestMark {
+		return maphash.Bytes(seed, k[:])
+	}
+	return maphash.Bytes(seed, k[1:1+k[0]])
+}
+
+func (s *Store) shardOf(p *place) *shard { return &s.shards[p.hash>>56] }
+
+// A shardSet is locked in order of index, so that two calls cannot deadlock.
+type shardSet [shardCount / 64]uint64
+
+func (set *shardSet) add(p *place) { set[p.hash>>62] |= 1 << (p.hash >> 56 & 63) }
+
+func (s *Store) lock(set *shardSet) {
+	for i, word := range set {
+		for ; word != 0; word &= word - 1 {
+			s.shards[i*64+bits.TrailingZeros64(word)].mu.Lock()
+		}
+	}
+}
+
+func (s *Store) unlock(set *shardSet) {
+	for i, word := range set {
+		for ; word != 0; word &= word - 1 {
+			s.shards[i*64+bits.TrailingZeros64(word)].mu.Unlock()
+		}
+	}
+}
+
+// full reports whether count is at the bound even after a step of sweeping.
+// Concurrent calls can pass the bound by the keys that they add at that moment.
+// No shard may be locked.
+func (s *Store) full(count *atomic.Int64, now int64) bool {
+	return count.Load() >= s.maxKeys && s.stillFull(count, now)
+}
+
+func (s *Store) stillFull(count *atomic.Int64, now int64) bool {
+	s.sweepStep(now, 0)
+	return count.Load() >= s.maxKeys
+}
+
+func (s *Store) errFull(what string) error {
+	return fmt.Errorf("%w: the memory store holds %d live %s, which is its MaxKeys", store.ErrUnavailable, s.maxKeys, what)
+}

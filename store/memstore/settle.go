@@ -1,0 +1,132 @@
+package memstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+// recordGrace makes a record outlive all that it guards, even on a clock that
+// steps back.
+const recordGrace = int64(time.Hour / time.Microsecond)
+
+// Settle implements [store.Store].
+func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
+	var (
+		now    = s.now()
+		full   = s.full(&s.records, now)
+		places = make([]place, len(st.Items))
+		record place
+		locks  shardSet
+		owner  = st.ID
+		last   = now
+	)
+	for i, item := range st.Items {
+		s.locate(&places[i], item.Charge.Key)
+		locks.add(&places[i])
+		last = max(last, item.Mark.Until)
+		if refundable(item.Charge.Limit) {
+			owner = item.Mark.Owner
+		}
+	}
+	if st.IdempotencyKey != nil {
+		s.locateDigest(&record, *st.IdempotencyKey)
+		locks.add(&record)
+	}
+	s.lock(&locks)
+	defer s.unlock(&locks)
+
+	var p place
+	at := s.recordSlot(&p, st.ID, &places[0])
+	if at.shard.settled.find("", &p) != nil {
+		return nil
+	}
+	if full {
+		return s.errFull("records")
+	}
+	at.shard.settled.put(s, at, nil, struct{}{}, last+recordGrace)
+
+	at = s.recordSlot(&p, owner, &places[0])
+	e := at.shard.holds.find("", &p)
+	h := valueOr(e, holds{open: 1})
+	if h.open--; len(h.peak) != len(st.Items) {
+		h.peak = make([]int64, len(st.Items))
+	}
+	for i, item := range st.Items {
+		c := item.Charge
+		if !refundable(c.Limit) {
+			if st.Undo && c.Limit.Algorithm() == policy.AlgorithmLeakyBucket {
+				s.undoLeaky(c.Limit, &places[i], item.Mark, now)
+			}
+			continue
+		}
+		before := max(h.peak[i], c.Cost)
+		h.peak[i] = max(h.peak[i], item.Actual)
+		after := h.peak[i]
+		if h.open > 0 {
+			after = max(after, c.Cost)
+		}
+		if after < c.Cost && st.IdempotencyKey != nil {
+			s.forget(&record, owner)
+		}
+		if after != before && s.acts(c.Limit, &places[i], item.Mark, now) {
+			s.change(c.Limit, &places[i], item.Mark.Until, after-before, now)
+		}
+	}
+	if st.IdempotencyKey != nil {
+		at.shard.holds.put(s, at, e, h, last+recordGrace)
+	}
+	return nil
+}
+
+func (s *Store) epoch(l policy.Limit, p *place) int64 {
+	return valueOr(s.shardOf(p).epochs.find(l.ID(), p), 0)
+}
+
+// acts reports whether a charge on a token bucket, window or log still counts.
+func (s *Store) acts(l policy.Limit, p *place, m store.Mark, now int64) bool {
+	sh := s.shardOf(p)
+	switch l.Algorithm() {
+	case policy.AlgorithmFixedWindow:
+		if e := sh.meters.find(l.ID(), p); e == nil || e.value.at != m.Until {
+			return false
+		}
+	case policy.AlgorithmSlidingLog:
+		now = max(now, valueOr(sh.logs.find(l.ID(), p), slidingLog{at: now}).at)
+	default:
+		now = max(now, valueOr(sh.meters.find(l.ID(), p), meter{at: now}).at)
+	}
+	return now < m.Until && s.epoch(l, p) <= m.Epoch
+}
+
+// change adds n to a charge that still counts, and ends at until.
+func (s *Store) change(l policy.Limit, p *place, until, n, now int64) {
+	at := s.counterSlot(l, p)
+	switch l.Algorithm() {
+	case policy.AlgorithmFixedWindow:
+		(*fixedWindow)(&at.shard.meters.find(at.name, p).value).add(n)
+	case policy.AlgorithmSlidingLog:
+		if e := at.shard.logs.find(at.name, p); e != nil {
+			e.value.advance(now)
+			e.value.change(until, n)
+		}
+	default:
+		e := at.shard.meters.find(at.name, p)
+		b := tokenBucket(valueOr(e, freshMeter(l, now)))
+		period := l.Period().Duration().Microseconds()
+		if b.refill(period, now); b.level == 0 {
+			b.rate = bucketRate(l) // a full bucket may as well have been freed
+		}
+		b.add(n)
+		at.shard.meters.put(s, at, e, meter(b), b.fullAt(period))
+	}
+}
+
+func (s *Store) undoLeaky(l policy.Limit, p *place, m store.Mark, now int64) {
+	e := s.shardOf(p).meters.find(l.ID(), p)
+	if e != nil && e.value.level == m.Until && s.epoch(l, p) <= m.Epoch {
+		e.value.level, e.value.credit = min(m.Until, max(now, e.value.at)), 0
+	}
+}

@@ -1,0 +1,163 @@
+package memstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+// A question is one charge as its counter sees it.
+type question struct {
+	limit    policy.Limit
+	cost     int64
+	now      int64
+	waited   int64
+	id       uint64
+	commit   bool // take the charge if it fits
+	forecast bool
+	full     bool // the store has no room for another counter
+}
+
+func (s *Store) counterSlot(l policy.Limit, p *place) slot {
+	return slot{shard: s.shardOf(p), name: l.ID(), place: p, count: &s.counters}
+}
+
+// Take implements [store.Store].
+func (s *Store) Take(_ context.Context, t *store.Take) error {
+	now := s.now()
+	q := question{now: now, waited: t.Waited.Microseconds(), id: t.ID, forecast: t.Forecast, full: !t.Peek && s.full(&s.counters, now)}
+	if len(t.Charges) > 1 || t.Idempotency != nil {
+		return s.takeAll(t, &q)
+	}
+	c := &t.Charges[0]
+	q.limit, q.cost, q.commit = c.Limit, c.Cost, !t.Peek
+	var p place
+	s.locate(&p, c.Key)
+	sh := s.shardOf(&p)
+	sh.mu.Lock()
+	err := s.decide(&p, &q, &t.Results[0])
+	sh.mu.Unlock()
+	return err
+}
+
+// takeAll asks every counter, and only then charges them.
+func (s *Store) takeAll(t *store.Take, q *question) error {
+	var (
+		buffer [4]place
+		places = buffer[:0]
+		locks  shardSet
+		retry  retry
+	)
+	for i := range t.Charges {
+		places = append(places, place{})
+		s.locate(&places[i], t.Charges[i].Key)
+		locks.add(&places[i])
+	}
+	if t.Idempotency != nil {
+		s.locateDigest(&retry.place, t.Idempotency.Key)
+		locks.add(&retry.place)
+		retry.full = s.full(&s.records, q.now)
+	}
+	s.lock(&locks)
+	defer s.unlock(&locks)
+
+	if t.Idempotency != nil {
+		if err := s.recall(&retry, t, places, q.now); err != nil {
+			return err
+		}
+	}
+	admit := !t.Peek
+	for _, commit := range [2]bool{false, true} {
+		for i, c := range t.Charges {
+			shared := retry.shares(c.Limit)
+			q.limit, q.cost, q.commit = c.Limit, c.Cost, commit && !shared
+			ask := *q
+			if shared {
+				ask.cost, ask.full = 0, false
+			}
+			if err := s.decide(&places[i], &ask, &t.Results[i]); err != nil {
+				return err
+			}
+			if shared {
+				t.Results[i].Wait = 0
+			}
+			admit = admit && t.Results[i].Wait == 0
+		}
+		if !admit {
+			return nil
+		}
+	}
+	if t.Idempotency != nil {
+		s.remember(&retry, t, places, q.now)
+	}
+	return nil
+}
+
+// decide answers q for the counter at p, whose shard is locked.
+func (s *Store) decide(p *place, q *question, r *store.Result) error {
+	*r = store.Result{}
+	at := s.counterSlot(q.limit, p)
+	sh := at.shard
+	switch algorithm := q.limit.Algorithm(); algorithm {
+	case policy.AlgorithmTokenBucket, policy.AlgorithmLeakyBucket, policy.AlgorithmFixedWindow:
+		var m meter
+		e := sh.meters.find(at.name, p)
+		switch {
+		case e != nil:
+			m = e.value
+		case q.full:
+			return s.errFull("counters")
+		default:
+			m = freshMeter(q.limit, q.now)
+		}
+		var expires int64
+		switch algorithm {
+		case policy.AlgorithmTokenBucket:
+			expires = (*tokenBucket)(&m).decide(q, r)
+		case policy.AlgorithmLeakyBucket:
+			expires = (*leakyBucket)(&m).decide(q, r)
+		default:
+			expires = (*fixedWindow)(&m).decide(q, r)
+		}
+		if q.commit && r.Wait == 0 {
+			sh.meters.put(s, at, e, m, expires)
+		}
+	case policy.AlgorithmSlidingLog:
+		e := sh.logs.find(at.name, p)
+		if e == nil && q.full {
+			return s.errFull("counters")
+		}
+		g := valueOr(e, slidingLog{at: q.now})
+		if g.decide(q, r); q.commit && r.Wait == 0 {
+			sh.logs.put(s, at, e, g, g.expires())
+		}
+	case policy.AlgorithmConcurrency:
+		e := sh.leases.find(at.name, p)
+		if e == nil && q.full {
+			return s.errFull("counters")
+		}
+		set := valueOr(e, leaseSet{at: q.now})
+		if set.decide(q, r); q.commit && r.Wait == 0 {
+			sh.leases.put(s, at, e, set, set.expires())
+		}
+	default:
+		return fmt.Errorf("memstore: %v: %w", algorithm, errors.ErrUnsupported)
+	}
+	if q.commit && r.Wait == 0 {
+		r.Mark.Owner = q.id
+		if len(sh.epochs.byName) > 0 {
+			r.Mark.Epoch = s.epoch(q.limit, p)
+		}
+	}
+	return nil
+}
+
+func valueOr[V any](e *entry[V], absent V) V {
+	if e == nil {
+		return absent
+	}
+	return e.value
+}
