@@ -46,6 +46,8 @@ type Store struct {
 	counters atomic.Int64
 	records  atomic.Int64
 	sweeper  sweeper
+
+	queue queue
 }
 
 var _ store.Store = (*Store)(nil)
