@@ -1,0 +1,35 @@
+package main
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const storeVariable = "WEIR_STORE"
+
+// These match more than URLs do, since it is a mistyped URL that errors repeat.
+var (
+	userInfo      = regexp.MustCompile(`(?s)^[^:]*:/*(.+)@`)
+	queryPassword = regexp.MustCompile(`(?i)password=([^&]+)`)
+)
+
+// hidePasswords takes out of message whatever may be a password in args. Any
+// argument may hold one, as when --store is misspelled or left out.
+func hidePasswords(message string, args []string) string {
+	hide := func(before, secret, after string) {
+		quoted := strconv.Quote(secret)
+		for _, form := range []string{secret, quoted[1 : len(quoted)-1], safe(secret)} {
+			message = strings.ReplaceAll(message, before+form+after, before+"***"+after)
+		}
+	}
+	for _, arg := range args {
+		if m := userInfo.FindStringSubmatch(arg); m != nil {
+			hide("", m[1], "@")
+		}
+		for _, m := range queryPassword.FindAllStringSubmatch(arg, -1) {
+			hide("=", m[1], "")
+		}
+	}
+	return message
+}

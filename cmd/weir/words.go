@@ -1,0 +1,111 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+)
+
+// An amount is a quota or cost in minor units, with its limit's decimals.
+type amount struct {
+	minor    int64
+	decimals int
+}
+
+// plain returns the amount as a limits file would have it, such as 1250.00.
+func (a amount) plain() string {
+	digits := fmt.Sprintf("%0*d", a.decimals+1, a.minor)
+	if a.decimals == 0 {
+		return digits
+	}
+	return digits[:len(digits)-a.decimals] + "." + digits[len(digits)-a.decimals:]
+}
+
+// String returns the amount for people, such as 1,250.00.
+func (a amount) String() string {
+	text := a.plain()
+	for i := strings.IndexByte(text+".", '.') - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// MarshalJSON writes a number in the units of the limits file.
+func (a amount) MarshalJSON() ([]byte, error) { return json.Marshal(json.Number(a.plain())) }
+
+func count(n int) string { return amount{minor: int64(n)}.String() }
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return count(n) + " " + noun + "s"
+}
+
+// span writes d in the largest unit that divides it, such as "90 seconds".
+func span(d time.Duration) string {
+	for _, u := range []struct {
+		length time.Duration
+		name   string
+	}{{24 * time.Hour, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}, {time.Millisecond, "millisecond"}} {
+		if d%u.length == 0 && d != 24*time.Hour || d == 24*time.Hour && u.length == time.Hour {
+			return plural(int(d/u.length), u.name)
+		}
+	}
+	return plural(int(d/time.Microsecond), "microsecond")
+}
+
+// each writes d to follow "every", "each" or "any".
+func each(d time.Duration) string { return strings.TrimPrefix(span(d), "1 ") }
+
+// allowance says what a limit admits, in words.
+func allowance(l policy.Limit, decimals int) string {
+	quota, per := amount{l.Quota(), decimals}, l.Period()
+	switch l.Algorithm() {
+	case policy.AlgorithmTokenBucket:
+		return fmt.Sprintf("%v every %s, and up to %v at once", quota, each(per.Duration()), amount{l.Capacity(), decimals})
+	case policy.AlgorithmLeakyBucket:
+		return fmt.Sprintf("%v every %s, evenly spaced, with no burst", quota, each(per.Duration()))
+	case policy.AlgorithmSlidingLog:
+		return fmt.Sprintf("%v in any %s", quota, each(per.Duration()))
+	case policy.AlgorithmConcurrency:
+		return fmt.Sprintf("%v at a time", quota)
+	}
+	if per.Zone() != nil {
+		return fmt.Sprintf("%v each calendar %v", quota, per)
+	}
+	return fmt.Sprintf("%v in each window of %s", quota, span(per.Duration()))
+}
+
+// meaning says the whole of a limit, in sentences.
+func meaning(l policy.Limit, decimals int) string {
+	text, per := "Each key gets "+allowance(l, decimals)+".", l.Period()
+	const day = 24 * time.Hour
+	switch a := l.Algorithm(); {
+	case l.IsStepped():
+		text += " Tokens come back together, at the start of each period."
+	case a == policy.AlgorithmTokenBucket:
+		text += " Tokens come back steadily."
+	case a == policy.AlgorithmConcurrency:
+		text += " A holder that dies loses its place within " + span(per.Duration()) + "."
+	case l.Resolution() > 0:
+		text += " A charge may count for up to " + span(l.Resolution()) + " longer."
+	case per.Unit() == policy.Week:
+		text += " A week starts on Monday."
+	case a == policy.AlgorithmFixedWindow && per.Zone() == nil && per.Duration()%(7*day) == 0:
+		text += " Windows start on a Thursday at midnight UTC."
+	case a == policy.AlgorithmFixedWindow && per.Zone() == nil && per.Duration()%day == 0:
+		text += " Windows start at midnight UTC."
+	}
+	if l.IsShadow() {
+		text += " It is a shadow: it reports what it would refuse, and refuses nothing."
+	}
+	return text
+}
+
+// quoted writes a key so that its edges show.
+func quoted(key string) string { return strconv.QuoteToGraphic(key) }

@@ -1,0 +1,201 @@
+package file
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/weirkit/weir/policy"
+)
+
+const exampleLimit = "{algorithm: token_bucket, quota: 20, per: 1m}"
+
+// fieldsOf returns the fields that a limit of an algorithm may have.
+func fieldsOf(a policy.Algorithm) []string {
+	own := map[policy.Algorithm][]string{
+		policy.AlgorithmTokenBucket: {"per", "burst", "stepped"},
+		policy.AlgorithmLeakyBucket: {"per"},
+		policy.AlgorithmFixedWindow: {"per", "zone"},
+		policy.AlgorithmSlidingLog:  {"per", "resolution"},
+		policy.AlgorithmConcurrency: {"lease"},
+	}
+	return slices.Concat([]string{"algorithm", "quota"}, own[a], []string{"decimals", "tiers", "shadow"})
+}
+
+func allFields() []string {
+	return []string{"algorithm", "quota", "per", "burst", "stepped", "zone", "resolution", "lease", "decimals", "tiers", "shadow"}
+}
+
+// entry reads one limit. What it returns is of no use if it found a fault.
+func (p *parser) entry(limit pair) *entry {
+	before := len(p.faults)
+	fields, ok := p.fields(limit.value, limit.line, "it", "a mapping, such as "+exampleLimit, allFields())
+	if !ok {
+		return nil
+	}
+	algorithm := p.algorithm(limit, fields)
+	if algorithm == 0 {
+		return nil
+	}
+	own := fieldsOf(algorithm)
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains(own, name) {
+			p.fail(fields[name].line, "%s does not apply to %v, whose fields are %s", name, algorithm, list(own, "and"))
+		}
+	}
+	if _, ok := fields["quota"]; !ok {
+		p.fail(limit.line, `quota is missing; add one, such as "quota: 20"`)
+	}
+	if _, ok := fields["per"]; !ok && algorithm != policy.AlgorithmConcurrency {
+		p.fail(limit.line, `per is missing; add the span that the quota is for, such as "per: 1m"`)
+	}
+	e := &entry{line: limit.line}
+	if f, ok := fields["decimals"]; ok {
+		e.decimals = p.decimals(f)
+	}
+	if len(p.faults) > before || len(p.faults) == maxFaults {
+		return nil
+	}
+	e.base = p.allowance(p.counter(limit, algorithm, fields), fields, e.decimals)
+	if f, ok := fields["tiers"]; ok && len(p.faults) == before {
+		p.tiers(e, f)
+	}
+	return e
+}
+
+func (p *parser) algorithm(limit pair, fields map[string]pair) policy.Algorithm {
+	var names []string
+	for a := policy.AlgorithmTokenBucket; a <= policy.AlgorithmConcurrency; a++ {
+		names = append(names, a.String())
+	}
+	f, ok := fields["algorithm"]
+	if !ok {
+		p.fail(limit.line, "algorithm is missing; it must be %s", list(names, "or"))
+		return 0
+	}
+	text, ok := p.scalar(f, list(names, "or"))
+	if !ok {
+		return 0
+	}
+	plain := strings.NewReplacer("_", "", "-", "", " ", "")
+	for i, name := range names {
+		if strings.EqualFold(plain.Replace(text), plain.Replace(name)) {
+			return policy.AlgorithmTokenBucket + policy.Algorithm(i)
+		}
+	}
+	p.fail(f.line, "algorithm is %.64q; %s", text, choices(text, names))
+	return 0
+}
+
+// counter returns the limit with all but its allowance. It is the zero Limit
+// after a fault.
+func (p *parser) counter(limit pair, algorithm policy.Algorithm, fields map[string]pair) (l policy.Limit) {
+	// The name is judged by itself, so that its fault is not laid on another line.
+	if p.valid(limit.line, policy.Concurrency(limit.key, 1)).Algorithm() == 0 {
+		return l
+	}
+	per := fields["per"]
+	switch algorithm {
+	case policy.AlgorithmConcurrency:
+		l = policy.Concurrency(limit.key, 1)
+	case policy.AlgorithmFixedWindow:
+		if period, ok := p.window(fields); ok {
+			l = policy.FixedWindow(limit.key, 1, period)
+		}
+	default:
+		construct := map[policy.Algorithm]func(string, int64, time.Duration) policy.Limit{
+			policy.AlgorithmTokenBucket: policy.TokenBucket,
+			policy.AlgorithmLeakyBucket: policy.LeakyBucket,
+			policy.AlgorithmSlidingLog:  policy.SlidingLog,
+		}
+		if d, ok := p.duration(per); ok {
+			l = construct[algorithm](limit.key, 1, d)
+		}
+	}
+	l = p.valid(per.line, l)
+	if f, ok := fields["resolution"]; ok {
+		if d, ok := p.duration(f); ok {
+			l = p.valid(f.line, l.WithResolution(d))
+		}
+	}
+	if f, ok := fields["lease"]; ok {
+		if d, ok := p.duration(f); ok {
+			l = p.valid(f.line, l.WithLease(d))
+		}
+	}
+	if f, ok := fields["stepped"]; ok && p.boolean(f) {
+		l = l.Stepped()
+	}
+	if f, ok := fields["shadow"]; ok && p.boolean(f) {
+		l = l.Shadow()
+	}
+	return l
+}
+
+// allowance gives l the quota and burst that are among fields.
+func (p *parser) allowance(l policy.Limit, fields map[string]pair, decimals int) policy.Limit {
+	if f, ok := fields["quota"]; ok {
+		if n, ok := p.amount(f, decimals); ok {
+			l = p.valid(f.line, l.WithQuota(n))
+		}
+	}
+	if f, ok := fields["burst"]; ok {
+		if n, ok := p.amount(f, decimals); ok {
+			l = p.valid(f.line, l.WithBurst(n))
+		}
+	}
+	return l
+}
+
+func (p *parser) tiers(e *entry, f pair) {
+	pairs, _ := p.mapping(f.value, f.line, "tiers", "names with their quotas, such as {gold: 20}")
+	subject := p.subject
+	e.tiers = make(map[string]policy.Limit, len(pairs))
+	for _, tier := range pairs {
+		if p.subject = subject + fmt.Sprintf("tier %.64q: ", tier.key); !p.name(tier) {
+			continue
+		}
+		fields := map[string]pair{"quota": {"quota", tier.line, tier.value}}
+		if tier.value.Kind == yaml.MappingNode {
+			known := []string{"quota"}
+			if e.base.Algorithm() == policy.AlgorithmTokenBucket {
+				known = append(known, "burst")
+			}
+			var ok bool
+			if fields, ok = p.fields(tier.value, tier.line, "it", "a mapping", known); ok && len(fields) == 0 {
+				p.fail(tier.line, "it is empty; give it a quota")
+			}
+		}
+		e.tierNames = append(e.tierNames, tier.key)
+		e.tiers[tier.key] = p.allowance(e.base, fields, e.decimals)
+	}
+}
+
+// valid returns l, or else the zero Limit after laying package policy's verdict
+// on a line. The zero Limit's own fault has been reported already.
+func (p *parser) valid(line int, l policy.Limit) policy.Limit {
+	err := l.Validate()
+	if err == nil || l.Algorithm() == 0 {
+		return l
+	}
+	p.fail(line, "%s", strings.TrimPrefix(err.Error(), fmt.Sprintf("%v limit %.64q: ", policy.ErrInvalid, l.Name())))
+	return policy.Limit{}
+}
+
+func (p *parser) boolean(f pair) bool {
+	text, ok := p.scalar(f, "true or false")
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+	default:
+		if ok {
+			p.fail(f.line, "%s is %.32q; it must be true or false", f.key, text)
+		}
+	}
+	return false
+}
