@@ -57,6 +57,7 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.prefix, "prefix", "", "the `PREFIX` of the program's keys in Valkey, if it sets one")
 	root.AddCommand(
 		a.checkCommand(),
+		a.auditCommand(),
 	)
 	root.SetOut(a.stdout)
 	root.InitDefaultCompletionCmd()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	parser "github.com/netresearch/go-cron"
+
+	"github.com/weirkit/weir/internal/zones"
 )
 
 // A Spec is a parsed expression in a time zone.
@@ -44,7 +46,7 @@ func Parse(expr string, zone *time.Location) (Spec, error) {
 	fields := strings.Fields(expr)
 	if len(fields) > 0 {
 		if key, name, ok := strings.Cut(fields[0], "="); ok && (key == "CRON_TZ" || key == "TZ") {
-			named, err := LoadZone(name)
+			named, err := zones.Load(name)
 			if err != nil {
 				return Spec{}, err
 			}
@@ -68,15 +70,6 @@ func Parse(expr string, zone *time.Location) (Spec, error) {
 		zone = time.UTC
 	}
 	return parseFields([5]string(fields), zone)
-}
-
-// LoadZone is [time.LoadLocation] with an error that says what would be right.
-func LoadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "" {
-		return nil, fmt.Errorf("%.60q is not a known time zone; use a name such as Europe/Istanbul or UTC", name)
-	}
-	return zone, nil
 }
 
 func macro(name string) string {
@@ -155,6 +148,9 @@ func (s Spec) String() string { return strings.Join(s.fields[:], " ") }
 
 // Zone returns the zone in which the fields are read.
 func (s Spec) Zone() *time.Location { return s.zone }
+
+// HasMinute reports whether the minute field holds m.
+func (s Spec) HasMinute(m uint) bool { return s.minutes>>m&1 == 1 }
 
 // moved returns the spec with its minutes turned round the hour, and its hours
 // made later. The hours must stay within the day.

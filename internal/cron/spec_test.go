@@ -66,8 +66,8 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"0 9 30 2 *":                   `it never occurs: month "2" has no day "30"`,
 		"@every 5m":                    `"@every 5m" is not one of @hourly`,
 		"@reboot":                      `"@reboot" is not one of`,
-		"CRON_TZ=Mars/Olympus @hourly": `"Mars/Olympus" is not a known time zone`,
-		"CRON_TZ= @hourly":             `"" is not a known time zone`,
+		"CRON_TZ=Mars/Olympus @hourly": `the zone "Mars/Olympus" is unknown`,
+		"CRON_TZ= @hourly":             `the zone ""`,
 	} {
 		if _, err := Parse(expr, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", expr, err, want)

@@ -14,6 +14,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/weirkit/weir/internal/cron"
+	"github.com/weirkit/weir/internal/zones"
 )
 
 // The most that [Read] accepts.
@@ -153,7 +154,7 @@ func (rd *reader) read(line string) error {
 		rd.zone = rd.fallback
 		return nil
 	}
-	zone, err := cron.LoadZone(value)
+	zone, err := zones.Load(value)
 	switch {
 	case err != nil:
 		return err

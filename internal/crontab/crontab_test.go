@@ -90,7 +90,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"0 0 9 * * * a":           `tab:1: "*" looks like a sixth field`,
 		"0 0 9 * * MON-FRI a":     `"MON-FRI" looks like a sixth field`,
 		"@dayly a":                `"@dayly" is not one of`,
-		"CRON_TZ=Istanbul":        `tab:1: "Istanbul" is not a known time zone`,
+		"CRON_TZ=Istanbul":        `tab:1: the zone "Istanbul" is unknown`,
 		"cd ~ && run it now":      `the minute is "cd"`,
 		"bad\n@daily a\nalso bad": "\ntab:3: ",
 		"\x7fELF\x00":             "NUL byte",
