@@ -88,13 +88,16 @@ func costOn(entries []entry, c *policy.Charge) (cost int64) {
 	return cost
 }
 
+// newID returns an admission's ID: never 0, and with room to add a group.
+func newID() uint64 { return rand.Uint64()>>1 + 1 }
+
 // try decides once, without waiting.
 func (l *Limiter) try(ctx context.Context, c *call, d *Decision) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	r := &d.receipt
-	r.id = rand.Uint64()>>1 + 1
+	r.id = newID()
 	err := l.ask(ctx, c, d, enforced)
 	if err != nil {
 		err = l.degrade(ctx, c, d, err)

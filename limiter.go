@@ -44,6 +44,7 @@ const defaultMaxWaiters = 100_000
 // Limiter is safe for concurrent use, and needs no Close.
 type Limiter struct {
 	store     store.Store
+	direct    *memstore.Store // the store, if it is in memory and no one observes
 	observer  Observer
 	onFailure FailureRule
 	fallback  func() *memstore.Store
@@ -67,6 +68,9 @@ func New(st store.Store, opts *Options) *Limiter {
 		onFailure: cmp.Or(opts.OnStoreFailure, FailDeny),
 		fallback:  sync.OnceValue(func() *memstore.Store { return memstore.New(nil) }),
 	}
+	if l.observer == nil {
+		l.direct, _ = st.(*memstore.Store)
+	}
 	l.scratch.New = func() any { return new(scratch) }
 	l.lines.maxWaiters = cmp.Or(max(opts.MaxWaiters, 0), defaultMaxWaiters)
 	return l
@@ -85,7 +89,9 @@ func (l *Limiter) Observer() Observer { return l.observer }
 // a charge is invalid ([policy.ErrInvalid]) or can never fit ([ErrTooLarge]),
 // the context has ended, or the store failed ([ErrUnavailable]).
 func (l *Limiter) Allow(ctx context.Context, charges ...policy.Charge) (d Decision, err error) {
-	err = l.decide(ctx, charges, &call{}, &d)
+	if !l.allowDirect(ctx, charges, &d) {
+		err = l.decide(ctx, charges, &call{}, &d)
+	}
 	return d, err
 }
 
@@ -115,6 +121,9 @@ func (l *Limiter) Wait(ctx context.Context, charges ...policy.Charge) (d Decisio
 // as [Limiter.Wait] does, but a turn that cannot come in time is a refusal and
 // not an error.
 func (l *Limiter) Decide(ctx context.Context, r Request) (d Decision, err error) {
+	if r.plain() && l.allowDirect(ctx, r.Charges, &d) {
+		return d, nil
+	}
 	c := r.call()
 	err = l.decide(ctx, r.Charges, &c, &d)
 	return d, err

@@ -35,7 +35,7 @@ func (p *place) learn(e *entry, now time.Time) {
 	}
 	l, wait := p.charge.Limit, max(e.result.Wait, e.result.Next)
 	o := outlook{charge: p.charge, due: now.Add(wait), room: p.charge.Cost, used: e.result.Used}
-	o.recheck = now.Add(min(wait, max(wait/4, minRecheck)))
+	o.recheck = now.Add(min(wait, max((wait/4).Truncate(time.Second), minRecheck)))
 	if wait == 0 {
 		o.room = max(l.Capacity()-o.used, 0) + 1
 	}

@@ -99,6 +99,11 @@ type call struct {
 	heldBy    policy.Limit
 }
 
+// plain reports whether r is valid and asks for no more than Allow does.
+func (r *Request) plain() bool {
+	return r.MaxWait == 0 && r.MaxQueue == 0 && r.OnStoreFailure <= FailLocal && r.Idempotency.Key == ""
+}
+
 func (r *Request) call() call {
 	c := call{onFailure: r.OnStoreFailure, maxWait: r.MaxWait, priority: r.Priority, maxQueue: r.MaxQueue}
 	switch {

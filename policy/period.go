@@ -114,13 +114,21 @@ func hourWindow(t time.Time) (start, end time.Time) {
 	start = t.Add(-time.Duration(minute*60+second)*time.Second - time.Duration(t.Nanosecond()))
 	end = start.Add(time.Hour)
 	from, to := t.ZoneBounds()
-	if from.After(start) {
+	if from.After(start) && offsetChanges(from) {
 		start = from
 	}
-	if to.After(t) && to.Before(end) {
+	if to.After(t) && to.Before(end) && offsetChanges(to) {
 		end = to
 	}
 	return start, end
+}
+
+// offsetChanges tells a real change from the bounds that ZoneBounds also reports
+// at the turn of each year which a rule, and not a list, describes.
+func offsetChanges(at time.Time) bool {
+	_, before := at.Add(-time.Second).Zone()
+	_, after := at.Zone()
+	return before != after
 }
 
 // firstInstant returns when the zone's wall clock first reads the given

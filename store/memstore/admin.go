@@ -25,14 +25,14 @@ func (s *Store) Reset(_ context.Context, l policy.Limit, key string) error {
 		if l.Algorithm() == policy.AlgorithmLeakyBucket {
 			last = max(last, e.value.level)
 		}
-		sh.meters.put(s, at, e, freshMeter(l, longAgo), now)
+		sh.meters.put(s, at, &p, e, freshMeter(l, longAgo), now)
 	}
 	if e := sh.logs.find(at.name, &p); e != nil {
 		last = max(last, e.value.expires())
-		sh.logs.put(s, at, e, slidingLog{at: longAgo}, now)
+		sh.logs.put(s, at, &p, e, slidingLog{at: longAgo}, now)
 	}
 	if e := sh.leases.find(at.name, &p); e != nil {
-		sh.leases.put(s, at, e, leaseSet{at: longAgo}, now)
+		sh.leases.put(s, at, &p, e, leaseSet{at: longAgo}, now)
 	}
 	if l.Algorithm() == policy.AlgorithmTokenBucket {
 		last += bucketMarkLife
@@ -44,7 +44,7 @@ func (s *Store) Reset(_ context.Context, l policy.Limit, key string) error {
 	if e != nil {
 		last = max(last, int64(e.expires)*1e6)
 	}
-	sh.epochs.put(s, at, e, max(now, valueOr(e, 0)+1), last)
+	sh.epochs.put(s, at, &p, e, max(now, valueOr(e, 0)+1), last)
 	return nil
 }
 
@@ -73,7 +73,7 @@ func (s *Store) Backfill(_ context.Context, l policy.Limit, key string, past []s
 		g := valueOr(e, slidingLog{at: now})
 		g.advance(now)
 		g.backfill(l, past)
-		at.shard.logs.put(s, at, e, g, g.expires())
+		at.shard.logs.put(s, at, &p, e, g, g.expires())
 		return nil
 	}
 	e := at.shard.meters.find(at.name, &p)
@@ -88,7 +88,7 @@ func (s *Store) Backfill(_ context.Context, l policy.Limit, key string, past []s
 			w.add(spend.Cost)
 		}
 	}
-	at.shard.meters.put(s, at, e, meter(w), w.at)
+	at.shard.meters.put(s, at, &p, e, meter(w), w.at)
 	return nil
 }
 

@@ -42,7 +42,7 @@ func (s *Store) recordSlot(p *place, id uint64, first *place) slot {
 	binary.LittleEndian.PutUint64(p.key[1:], id)
 	binary.LittleEndian.PutUint64(p.key[9:], first.hash)
 	p.hash = p.key.hash(s.seed)
-	return slot{shard: s.shardOf(first), place: p, count: &s.records}
+	return slot{shard: s.shardOf(first), count: &s.records}
 }
 
 func (s *Store) recall(r *retry, t *store.Take, places []place, now int64) error {
@@ -76,8 +76,8 @@ func (s *Store) remember(r *retry, t *store.Take, places []place, now int64) {
 		for i := range t.Results {
 			a.marks[i] = t.Results[i].Mark
 		}
-		at := slot{shard: s.shardOf(&r.place), place: &r.place, count: &s.records}
-		at.shard.attempts.put(s, at, at.shard.attempts.find("", &r.place), a, a.until)
+		at := slot{shard: s.shardOf(&r.place), count: &s.records}
+		at.shard.attempts.put(s, at, &r.place, at.shard.attempts.find("", &r.place), a, a.until)
 		return
 	}
 	last := now
@@ -92,7 +92,7 @@ func (s *Store) remember(r *retry, t *store.Take, places []place, now int64) {
 	e := at.shard.holds.find("", &p)
 	h := valueOr(e, holds{open: 1})
 	h.open++
-	at.shard.holds.put(s, at, e, h, last+recordGrace)
+	at.shard.holds.put(s, at, &p, e, h, last+recordGrace)
 }
 
 // forget frees an idempotency key whose charge is no longer whole.

@@ -107,7 +107,7 @@ func (s *Store) endLeases(id uint64, charges []policy.Charge, renew bool) (held 
 				if renew {
 					set.grant(id, cost, c.Limit)
 				}
-				at.shard.leases.put(s, at, e, set, set.expires())
+				at.shard.leases.put(s, at, &p, e, set, set.expires())
 				held = true
 			}
 		}

@@ -19,7 +19,7 @@ func (s *Store) Swap(_ context.Context, swap *store.Swap) error {
 	full := s.full(&s.records, now)
 	var p place
 	s.locate(&p, swap.Key)
-	at := slot{shard: s.shardOf(&p), place: &p, count: &s.records}
+	at := slot{shard: s.shardOf(&p), count: &s.records}
 	at.shard.mu.Lock()
 	defer at.shard.mu.Unlock()
 
@@ -38,7 +38,7 @@ func (s *Store) Swap(_ context.Context, swap *store.Swap) error {
 		return s.errFull("records")
 	default:
 		n = note{value: append(n.value[:0], swap.New...), until: now + swap.Life.Microseconds()}
-		at.shard.notes.put(s, at, e, n, n.until)
+		at.shard.notes.put(s, at, &p, e, n, n.until)
 	}
 	return nil
 }

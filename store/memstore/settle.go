@@ -46,7 +46,7 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 	if full {
 		return s.errFull("records")
 	}
-	at.shard.settled.put(s, at, nil, struct{}{}, last+recordGrace)
+	at.shard.settled.put(s, at, &p, nil, struct{}{}, last+recordGrace)
 
 	at = s.recordSlot(&p, owner, &places[0])
 	e := at.shard.holds.find("", &p)
@@ -76,7 +76,7 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 		}
 	}
 	if st.IdempotencyKey != nil {
-		at.shard.holds.put(s, at, e, h, last+recordGrace)
+		at.shard.holds.put(s, at, &p, e, h, last+recordGrace)
 	}
 	return nil
 }
@@ -120,7 +120,7 @@ func (s *Store) change(l policy.Limit, p *place, until, n, now int64) {
 			b.rate = bucketRate(l) // a full bucket may as well have been freed
 		}
 		b.add(n)
-		at.shard.meters.put(s, at, e, meter(b), b.fullAt(period))
+		at.shard.meters.put(s, at, p, e, meter(b), b.fullAt(period))
 	}
 }
 

@@ -177,24 +177,24 @@ func (g *group[V]) find(name string, p *place) *entry[V] {
 	return nil
 }
 
-// A slot says where a value belongs.
+// A slot says in which table a value belongs. Its place is passed apart, or it
+// would escape to the heap with the name.
 type slot struct {
 	shard *shard
 	name  string
-	place *place
 	count *atomic.Int64 // which of the store's allowances it draws on
 }
 
 // put writes a value that is garbage after the time expires. e is what find
-// returned for the slot.
-func (g *group[V]) put(s *Store, at slot, e *entry[V], value V, expires int64) {
+// returned for p.
+func (g *group[V]) put(s *Store, at slot, p *place, e *entry[V], value V, expires int64) {
 	if e == nil {
-		e = g.create(s, at, secondAfter(expires))
+		e = g.create(s, at, p, secondAfter(expires))
 	}
 	e.value, e.expires = value, secondAfter(expires)
 }
 
-func (g *group[V]) create(s *Store, at slot, expires second) *entry[V] {
+func (g *group[V]) create(s *Store, at slot, p *place, expires second) *entry[V] {
 	t := g.table(at.name)
 	if t == nil {
 		t = &table[V]{soonest: never, seed: s.seed, count: at.count, name: at.name, group: g}
@@ -205,5 +205,5 @@ func (g *group[V]) create(s *Store, at slot, expires second) *entry[V] {
 		at.shard.tables = append(at.shard.tables, t)
 	}
 	s.sweepAfter(expires)
-	return t.insert(at.place, expires)
+	return t.insert(p, expires)
 }

@@ -22,7 +22,7 @@ type question struct {
 }
 
 func (s *Store) counterSlot(l policy.Limit, p *place) slot {
-	return slot{shard: s.shardOf(p), name: l.ID(), place: p, count: &s.counters}
+	return slot{shard: s.shardOf(p), name: l.ID(), count: &s.counters}
 }
 
 // Take implements [store.Store].
@@ -123,7 +123,7 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 			expires = (*fixedWindow)(&m).decide(q, r)
 		}
 		if q.commit && r.Wait == 0 {
-			sh.meters.put(s, at, e, m, expires)
+			sh.meters.put(s, at, p, e, m, expires)
 		}
 	case policy.AlgorithmSlidingLog:
 		e := sh.logs.find(at.name, p)
@@ -132,7 +132,7 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 		}
 		g := valueOr(e, slidingLog{at: q.now})
 		if g.decide(q, r); q.commit && r.Wait == 0 {
-			sh.logs.put(s, at, e, g, g.expires())
+			sh.logs.put(s, at, p, e, g, g.expires())
 		}
 	case policy.AlgorithmConcurrency:
 		e := sh.leases.find(at.name, p)
@@ -141,7 +141,7 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 		}
 		set := valueOr(e, leaseSet{at: q.now})
 		if set.decide(q, r); q.commit && r.Wait == 0 {
-			sh.leases.put(s, at, e, set, set.expires())
+			sh.leases.put(s, at, p, e, set, set.expires())
 		}
 	default:
 		return fmt.Errorf("memstore: %v: %w", algorithm, errors.ErrUnsupported)

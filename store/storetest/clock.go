@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
 )
 
 func clockChecks() []check {
@@ -30,6 +31,28 @@ func clockChecks() []check {
 				r.admit(l.Charge("k", 1))
 				r.set(start)
 				r.refuse(l.Charge("k", 2), time.Minute)
+			}
+		}},
+		{"ASettlementIsAWrite", func(r *rig) {
+			l := policy.SlidingLog("log", 2, time.Hour)
+			d := r.admit(l.Charge("k", 2))
+			r.advance(5 * time.Minute)
+			r.refund(d)
+			r.advance(-5 * time.Minute)
+			r.admit(l.Charge("k", 2))
+			r.refuse(l.Charge("k", 1), 65*time.Minute)
+		}},
+		{"ALeakyBucketDoesNotDriftForWaiters", func(r *rig) {
+			start := r.now()
+			for i := int64(1); i <= 30; i++ {
+				t := store.Take{ID: uint64(i), Waited: time.Second, Results: make([]store.Result, 1)}
+				t.Charges = append(t.Charges, policy.LeakyBucket("thirds", 3, time.Second).Charge("k", 1))
+				r.must(r.store.Take(r.Context(), &t))
+				due := start.Add(time.Duration((i*1e6+2)/3) * time.Microsecond)
+				if got := t.Results[0]; got.Wait != 0 || got.Reset != due.Sub(r.now()) {
+					r.Fatalf("admission %d: %+v; want the next due in %v", i, got, due.Sub(r.now()))
+				}
+				r.set(due.Add(store.MaxLate))
 			}
 		}},
 		{"ABucketDoesNotDrift", func(r *rig) {
