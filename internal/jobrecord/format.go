@@ -67,25 +67,35 @@ func Parse(id string, head, body []byte) (store.Job, error) {
 	if err != nil {
 		return store.Job{}, err
 	}
-	attempts, n := binary.Uvarint(body)
-	if n <= 0 || attempts > math.MaxInt32 {
+	attempts, fields, ok := splitBody(body)
+	if !ok {
 		return store.Job{}, errDamaged()
 	}
+	j.Attempts, j.Link, j.Error = attempts, string(fields[0]), string(fields[1])
+	j.Args, j.Progress = append([]byte(nil), fields[2]...), append([]byte(nil), fields[3]...)
+	return j, nil
+}
+
+// Readable reports whether [Parse] can read body.
+func Readable(body []byte) bool {
+	_, _, ok := splitBody(body)
+	return ok
+}
+
+func splitBody(body []byte) (attempts int, fields [4][]byte, ok bool) {
+	count, n := binary.Uvarint(body)
+	if n <= 0 || count > math.MaxInt32 {
+		return 0, fields, false
+	}
 	body = body[n:]
-	var fields [4][]byte
 	for i := range fields {
 		size, n := binary.Uvarint(body)
 		if n <= 0 || size > uint64(len(body)-n) {
-			return store.Job{}, errDamaged()
+			return 0, fields, false
 		}
-		fields[i] = append([]byte(nil), body[n:n+int(size)]...)
-		body = body[n+int(size):]
+		fields[i], body = body[n:n+int(size)], body[n+int(size):]
 	}
-	if len(body) > 0 {
-		return store.Job{}, errDamaged()
-	}
-	j.Attempts, j.Link, j.Error, j.Args, j.Progress = int(attempts), string(fields[0]), string(fields[1]), fields[2], fields[3]
-	return j, nil
+	return int(count), fields, len(body) == 0
 }
 
 func errDamaged() error { return fmt.Errorf("%w: a job's record is damaged", store.ErrFormat) }

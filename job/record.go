@@ -1,0 +1,132 @@
+package job
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/weirkit/weir/store"
+)
+
+// version is the "v" of all JSON that this package stores.
+const version = 1
+
+// A progress is what [store.Job.Progress] holds. The zero one is stored as nothing.
+type progress struct {
+	Version    int             `json:"v"`
+	Step       string          `json:"step,omitempty"`
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+	// Wake is when a sleep in place ends, on the store's clock.
+	Wake time.Time `json:"wake,omitzero"`
+	// Hook names the hook of the URLs that were made and not yet awaited to the end.
+	Hook string `json:"hook,omitempty"`
+	// Awaiting says that the next step needs Hook's reply.
+	Awaiting bool         `json:"awaiting,omitempty"`
+	Reply    *storedReply `json:"reply,omitempty"`
+	// Revived marks a retried dead letter that has not yet had its turn.
+	Revived bool `json:"revived,omitempty"`
+	// Series names the schedule that added the job, and Alone says that it must
+	// not overlap the schedule's other jobs.
+	Series string `json:"series,omitempty"`
+	Alone  bool   `json:"alone,omitempty"`
+}
+
+func (p progress) encode() []byte {
+	p.Version = version
+	if raw := mustEncode(p); string(raw) != `{"v":1}` {
+		return raw
+	}
+	return nil
+}
+
+// encode is json.Marshal without the escapes for HTML, which would make a
+// payload up to six times its size.
+func encode(v any) ([]byte, error) {
+	var b bytes.Buffer
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	if err := e.Encode(v); err != nil {
+		return nil, err
+	}
+	return b.Bytes()[:b.Len()-1], nil
+}
+
+// mustEncode is for this package's own types, which always marshal.
+func mustEncode(v any) []byte {
+	raw, err := encode(v)
+	if err != nil {
+		panic(err)
+	}
+	return raw
+}
+
+// decode reads a record's Progress as a T, which is zero if there is none.
+func decode[T any](j *store.Job) (v T, err error) {
+	if len(j.Progress) == 0 {
+		return v, nil
+	}
+	var head struct {
+		Version int `json:"v"`
+	}
+	if json.Unmarshal(j.Progress, &head) == nil && head.Version != version {
+		return v, fmt.Errorf("%w: the progress of a %q job has version %d, and this release reads version %d", store.ErrFormat, j.Name, head.Version, version)
+	}
+	if json.Unmarshal(j.Progress, &v) != nil {
+		return v, fmt.Errorf("%w: the progress of a %q job is damaged", store.ErrFormat, j.Name)
+	}
+	return v, nil
+}
+
+// A memo is a value of this package in a record of state [store.JobMemo]. Its ID
+// starts with a colon, as no job's can.
+type memo[T any] struct {
+	value  T
+	record store.Job
+	now    time.Time // the store's clock when it was read
+}
+
+func readMemo[T any](ctx context.Context, st store.Queue, kind, key string) (m memo[T], err error) {
+	if m.record, m.now, err = st.GetJob(ctx, ":"+kind+":"+key); err != nil {
+		return m, err
+	}
+	m.record.Name, m.record.State = ":"+kind, store.JobMemo
+	m.value, err = decode[T](&m.record)
+	return m, err
+}
+
+func (m *memo[T]) exists() bool { return m.record.Revision != 0 }
+
+// write returns the record that stores m.value for life, unless the memo has
+// changed since it was read.
+func (m *memo[T]) write(life time.Duration) *store.Job {
+	j := m.record
+	j.Progress, j.Due, j.Delay = mustEncode(m.value), time.Time{}, life
+	return &j
+}
+
+// finish makes j the mark that keeps its ID taken. It returns the write that
+// closes the job's resume URLs, if it has any.
+func (q *Queue) finish(ctx context.Context, j *store.Job, p *progress) (*store.Job, error) {
+	hook := p.Hook
+	*p = progress{}
+	j.State, j.Due, j.Delay = store.JobDone, time.Time{}, q.opts.Remember
+	j.Args, j.Progress, j.Error, j.Link = nil, nil, "", ""
+	if hook == "" {
+		return nil, nil
+	}
+	m, err := q.readHook(ctx, hook)
+	if err != nil || !m.exists() {
+		return nil, err
+	}
+	return q.closeHook(&m), nil
+}
+
+// put writes j, and beside it other if that is not nil.
+func (q *Queue) put(ctx context.Context, j, other *store.Job) (bool, error) {
+	if other == nil {
+		return q.store.PutJobs(ctx, j)
+	}
+	return q.store.PutJobs(ctx, j, other)
+}
