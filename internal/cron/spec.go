@@ -44,17 +44,16 @@ var ErrNever = errors.New("it never occurs")
 // is nil. A prefix such as "CRON_TZ=Europe/Istanbul " may name the zone instead.
 func Parse(expr string, zone *time.Location) (Spec, error) {
 	fields := strings.Fields(expr)
-	if len(fields) > 0 {
-		if key, name, ok := strings.Cut(fields[0], "="); ok && (key == "CRON_TZ" || key == "TZ") {
-			named, err := zones.Load(name)
-			if err != nil {
-				return Spec{}, err
-			}
-			if zone != nil && zone.String() != named.String() {
-				return Spec{}, fmt.Errorf("it has two time zones, %s and %s; give one", named, zone)
-			}
-			zone, fields = named, fields[1:]
+	if ZonePrefix(expr) != "" {
+		_, name, _ := strings.Cut(fields[0], "=")
+		named, err := zones.Load(name)
+		if err != nil {
+			return Spec{}, err
 		}
+		if zone != nil && zone.String() != named.String() {
+			return Spec{}, fmt.Errorf("it has two time zones, %s and %s; give one", named, zone)
+		}
+		zone, fields = named, fields[1:]
 	}
 	if len(fields) > 0 && strings.HasPrefix(fields[0], "@") {
 		expanded := macro(fields[0])
@@ -70,6 +69,14 @@ func Parse(expr string, zone *time.Location) (Spec, error) {
 		zone = time.UTC
 	}
 	return parseFields([5]string(fields), zone)
+}
+
+// ZonePrefix returns the word of expr that names its zone, and a space, or "".
+func ZonePrefix(expr string) string {
+	if fields := strings.Fields(expr); len(fields) > 0 && (strings.HasPrefix(fields[0], "CRON_TZ=") || strings.HasPrefix(fields[0], "TZ=")) {
+		return fields[0] + " "
+	}
+	return ""
 }
 
 func macro(name string) string {

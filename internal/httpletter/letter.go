@@ -1,0 +1,123 @@
+// Package httpletter is the stored form of an HTTP request that could not be sent:
+// package transport writes it, and package job replays it.
+package httpletter
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/weirkit/weir/store"
+)
+
+// Version is the format of a [Letter].
+const Version = 1
+
+// A Letter is a request without its credentials. Its JSON is a job's arguments.
+type Letter struct {
+	Version int    `json:"weir_http"`
+	Method  string `json:"method"`
+	URL     Text   `json:"url"`
+	// Host is set if the Host header is not the URL's.
+	Host   string            `json:"host,omitempty"`
+	Header map[string][]Text `json:"header,omitempty"`
+	Body   Text              `json:"body,omitempty"`
+	// These say what was taken out, for the operator and for the replay.
+	RemovedHeaders  []string `json:"removed_headers,omitempty"`
+	RemovedQuery    []string `json:"removed_query,omitempty"`
+	RemovedUserinfo bool     `json:"removed_userinfo,omitempty"`
+}
+
+// Text is any bytes. In JSON it is a string if that is readable and compact, and
+// otherwise {"base64": "..."}.
+type Text string
+
+type binaryText struct {
+	Base64 []byte `json:"base64"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (t Text) MarshalJSON() ([]byte, error) {
+	if utf8.ValidString(string(t)) {
+		if plain, err := marshal(string(t)); err != nil || len(plain) < len(t)*4/3+1024 {
+			return plain, err
+		}
+	}
+	return marshal(binaryText{[]byte(t)})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (t *Text) UnmarshalJSON(data []byte) error {
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	var b binaryText
+	err := json.Unmarshal(data, &b)
+	*t = Text(b.Base64)
+	return err
+}
+
+func marshal[T Letter | binaryText | string](v T) ([]byte, error) {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
+}
+
+// Encode returns the stored form.
+func (l Letter) Encode() ([]byte, error) { return marshal(l) }
+
+// Decode reads the stored form. Its error matches [store.ErrFormat].
+func Decode(data []byte) (Letter, error) {
+	var l Letter
+	err := json.Unmarshal(data, &l)
+	switch {
+	case l.Version > Version:
+		return Letter{}, fmt.Errorf("%w: a stored request has version %d, and this release reads version %d", store.ErrFormat, l.Version, Version)
+	case err != nil || l.Version != Version || l.Method == "" || l.URL == "":
+		return Letter{}, fmt.Errorf("%w: the job's arguments are not a stored request", store.ErrFormat)
+	}
+	return l, nil
+}
+
+type replayKey struct{}
+
+// Request returns the request again, marked as the replay of l.
+func (l Letter) Request(ctx context.Context) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(context.WithValue(ctx, replayKey{}, l), l.Method, string(l.URL), bytes.NewReader([]byte(l.Body)))
+	if err != nil {
+		return nil, errors.New("the stored request has a malformed method or URL")
+	}
+	if l.Host != "" {
+		req.Host = l.Host
+	}
+	for name, values := range l.Header {
+		for _, value := range values {
+			req.Header[name] = append(req.Header[name], string(value))
+		}
+	}
+	return req, nil
+}
+
+// CheckReplay refuses a replayed write that still lacks a query parameter which was
+// taken for a credential. It may have been none, and DELETE /cache is not DELETE
+// /cache?key=a.
+func CheckReplay(req *http.Request) error {
+	l, ok := req.Context().Value(replayKey{}).(Letter)
+	if !ok || req.Response != nil || req.Method != l.Method || req.Method == http.MethodGet || req.Method == http.MethodHead {
+		return nil
+	}
+	present := splitQuery(req.URL.RawQuery)
+	for _, name := range l.RemovedQuery {
+		if !slices.ContainsFunc(present, func(p parameter) bool { return p.name == name }) {
+			return fmt.Errorf("weir: the query parameter %q was taken out of this request as a credential, and the client did not add it again", name)
+		}
+	}
+	return nil
+}

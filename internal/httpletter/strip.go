@@ -1,0 +1,181 @@
+package httpletter
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Rules correct the guess at which names are credentials. Case, and marks such as
+// "-" and "_", do not count.
+type Rules struct{ Secret, Keep []string }
+
+// These are matched against a name in lower case, without its marks.
+var (
+	secretName = regexp.MustCompile(`auth|token|secret|passw|passphrase|passcode|credential|signature|session|cookie|jwt|bearer|hmac|assertion|csrf|xsrf|apikey|accesskey|` +
+		`(key|keyid|pwd|sig|otp)$|^(x|xapi)?(pass|pw|pin|sid|sign|code|appid|ticket)$`)
+	harmlessName = regexp.MustCompile(`idempoten|^authors?(id|ids|name|email)?$|tokens$|` +
+		`^(x|xms)?(next|nextpage|page|pagination|continuation|sync|delta|skip)token$|^(sort|partition|row|project|issue|start|end|routing|object)key$`)
+	// A body is never changed, so only names that leave no doubt keep it out.
+	secretField = regexp.MustCompile(`^(clientsecret|clientassertion|accesstoken|refreshtoken|authtoken|apitoken|apikey|apisecret|secretkey|privatekey|password)$`)
+	secretValue = regexp.MustCompile(`^(?i:bearer|basic) [\w.~+/=-]{12,}$|eyJ[\w-]{8,}\.[\w-]{8,}\.|://[^/\s@]+:[^/\s@]*@`)
+	marks       = regexp.MustCompile(`[^\pL\pN]+`)
+)
+
+// shortestSecret is the length from which a credential is looked for in other
+// places. A shorter one would turn up by chance.
+const shortestSecret = 8
+
+func fold(name string) string { return marks.ReplaceAllString(strings.ToLower(name), "") }
+
+func listed(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return fold(n) == fold(name) })
+}
+
+// Secrets are the values that were taken out of a request.
+type Secrets []string
+
+func (s *Secrets) add(value string) {
+	_, afterScheme, _ := strings.Cut(value, " ")
+	for _, form := range []string{value, afterScheme, url.QueryEscape(value)} {
+		if len(form) >= shortestSecret && !slices.Contains(*s, form) {
+			*s = append(*s, form)
+		}
+	}
+}
+
+func (s Secrets) in(text string) bool {
+	return slices.ContainsFunc(s, func(secret string) bool { return strings.Contains(text, secret) })
+}
+
+var anyURL = regexp.MustCompile(`(?i)\b(https?://)(?:[^/\s"]*@)?([^/\s"?#]*)[^\s"]*`)
+
+// Hide returns text without the secrets, and with only the host of any URL.
+func (s Secrets) Hide(text string) string {
+	for _, secret := range s {
+		text = strings.ReplaceAll(text, secret, "***")
+	}
+	return anyURL.ReplaceAllString(text, "$1$2")
+}
+
+// A parameter keeps its spelling, since a signature or a server may depend on it.
+type parameter struct{ raw, name, value string }
+
+func splitQuery(query string) []parameter {
+	unescape := func(text string) string {
+		plain, _ := url.QueryUnescape(text)
+		return cmp.Or(plain, text)
+	}
+	var all []parameter
+	for raw := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(raw, "=")
+		all = append(all, parameter{raw, unescape(name), unescape(value)})
+	}
+	return all
+}
+
+func (r Rules) secret(name, value string) bool {
+	if listed(r.Secret, name) || listed(r.Keep, name) {
+		return listed(r.Secret, name)
+	}
+	if secretValue.MatchString(value) {
+		return true
+	}
+	// A value may hold parameters of its own: a callback URL, or "1;api_key=...".
+	inner := strings.FieldsFunc(value, func(c rune) bool { return c == '?' || c == '&' || c == ';' })
+	for _, part := range inner[min(1, len(inner)):] {
+		if name, _, ok := strings.Cut(part, "="); ok && r.secret(name, "") {
+			return true
+		}
+	}
+	return secretName.MatchString(fold(name)) && !harmlessName.MatchString(fold(name))
+}
+
+// Strip returns req as a letter, and what it took out. It fails if a credential is
+// in the path or the body, from where no client would add it again.
+func Strip(req *http.Request, body []byte, rules Rules) (Letter, Secrets, error) {
+	l := Letter{Version: Version, Method: cmp.Or(req.Method, http.MethodGet), Header: map[string][]Text{}, Body: Text(body)}
+	if req.Host != req.URL.Host {
+		l.Host = req.Host
+	}
+	query := splitQuery(req.URL.RawQuery)
+	secrets := rules.collect(req, query)
+	remove := func(name, value string) bool {
+		return rules.secret(name, value) || secrets.in(value) && !listed(rules.Keep, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
+		if slices.ContainsFunc(req.Header[name], func(value string) bool { return remove(name, value) }) {
+			l.RemovedHeaders = append(l.RemovedHeaders, name)
+			continue
+		}
+		for _, value := range req.Header[name] {
+			l.Header[name] = append(l.Header[name], Text(value))
+		}
+	}
+	var kept []string
+	for _, p := range query {
+		if remove(p.name, p.value) || secrets.in(p.name) {
+			l.RemovedQuery = append(l.RemovedQuery, secrets.Hide(p.name))
+		} else {
+			kept = append(kept, p.raw)
+		}
+	}
+	u := *req.URL
+	l.RemovedUserinfo = u.User != nil
+	u.User, u.RawQuery, u.Fragment, u.RawFragment = nil, strings.Join(kept, "&"), "", ""
+	l.URL = Text(u.String())
+
+	if secrets.in(u.Path) || secrets.in(u.Opaque) || secrets.in(string(body)) {
+		return Letter{}, secrets, fmt.Errorf("the value of one of %q is also in its path or body; if that is no credential, list its name in Keep", slices.Concat(l.RemovedHeaders, l.RemovedQuery))
+	}
+	for _, name := range fieldNames(body) {
+		if listed(rules.Secret, name) || secretField.MatchString(fold(name)) && !listed(rules.Keep, name) {
+			return Letter{}, secrets, fmt.Errorf("its body has the field %q, which looks like a credential; to store it, list it in Keep", name)
+		}
+	}
+	return l, secrets, nil
+}
+
+func (r Rules) collect(req *http.Request, query []parameter) Secrets {
+	var secrets Secrets
+	for name, values := range req.Header {
+		for _, value := range values {
+			if r.secret(name, value) {
+				secrets.add(value)
+			}
+		}
+	}
+	for _, p := range query {
+		if r.secret(p.name, p.value) {
+			secrets.add(p.value)
+		}
+	}
+	// With no password, the user name is the key.
+	if user, password, ok := req.BasicAuth(); ok {
+		secrets.add(cmp.Or(password, user))
+	}
+	password, _ := req.URL.User.Password()
+	secrets.add(cmp.Or(password, req.URL.User.Username()))
+	return secrets
+}
+
+// fieldNames returns the top-level names of a JSON object or a form.
+func fieldNames(body []byte) []string {
+	var object map[string]json.RawMessage
+	if json.Unmarshal(body, &object) == nil {
+		return slices.Sorted(maps.Keys(object))
+	}
+	var names []string
+	for pair := range strings.SplitSeq(string(body), "&") {
+		if name, _, ok := strings.Cut(pair, "="); ok && len(name) < 100 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
