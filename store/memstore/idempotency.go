@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"encoding/binary"
+	"hash/maphash"
 
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
@@ -41,7 +42,7 @@ func (s *Store) recordSlot(p *place, id uint64, first *place) slot {
 	p.key = key{16}
 	binary.LittleEndian.PutUint64(p.key[1:], id)
 	binary.LittleEndian.PutUint64(p.key[9:], first.hash)
-	p.hash = p.key.hash(s.seed)
+	p.hash = maphash.Bytes(s.seed, p.key[:])
 	return slot{shard: s.shardOf(first), count: &s.records}
 }
 

@@ -23,7 +23,8 @@ type Options struct {
 	// hour after they expire.
 	Now func() time.Time
 
-	// MaxKeys bounds the counters. The default is 5 million, about 450 MB. A live
+	// MaxKeys bounds the counters. The default is 5 million, about 450 MB, and the
+	// most a billion. A live
 	// counter is never evicted, which would hand its key a fresh allowance: past
 	// the bound, a new key gets an error that matches [store.ErrUnavailable].
 	// Idempotency records and the markers of settled receipts have a second
@@ -34,6 +35,7 @@ type Options struct {
 const (
 	defaultMaxKeys = 5_000_000
 	shardCount     = 256
+	mostKeys       = shardCount * positionMask / 4 // far below what the tables can number
 )
 
 // A Store is a [store.Store] and a [store.Queue] in memory. Make one with [New].
@@ -59,7 +61,7 @@ func New(opts *Options) *Store {
 	}
 	s := &Store{seed: maphash.MakeSeed(), maxKeys: defaultMaxKeys}
 	if opts.MaxKeys > 0 {
-		s.maxKeys = int64(opts.MaxKeys)
+		s.maxKeys = min(int64(opts.MaxKeys), mostKeys)
 	}
 	s.clock.start(opts.Now)
 	s.startSweeper()
@@ -112,14 +114,7 @@ func (s *Store) locate(p *place, text string) {
 func (s *Store) locateDigest(p *place, digest [32]byte) {
 	p.key[0] = digestMark
 	copy(p.key[1:], digest[:])
-	p.hash = p.key.hash(s.seed)
-}
-
-func (k *key) hash(seed maphash.Seed) uint64 {
-	if k[0] == digestMark {
-		return maphash.Bytes(seed, k[:])
-	}
-	return maphash.Bytes(seed, k[1:1+k[0]])
+	p.hash = maphash.Bytes(s.seed, p.key[:])
 }
 
 func (s *Store) shardOf(p *place) *shard { return &s.shards[p.hash>>56] }

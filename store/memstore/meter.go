@@ -19,6 +19,12 @@ const (
 // below gives its fields their meaning.
 type meter struct{ level, credit, at, rate int64 }
 
+// copy goes field by field: a wide load of fields that were just stored one at a
+// time stalls the processor.
+func (m *meter) copy(from *meter) {
+	m.level, m.credit, m.at, m.rate = from.level, from.credit, from.at, from.rate
+}
+
 // A tokenBucket has level tokens missing at the time at, less credit/period of
 // a token that has already come back. It refills at rate tokens a period; a
 // negative rate does so in steps.
@@ -119,7 +125,7 @@ func (b *leakyBucket) decide(q *question, r *store.Result) (expires int64) {
 
 func (b *leakyBucket) admit(q *question, at int64) {
 	rate := q.limit.Quota()
-	if at-b.level > min(q.waited, maxLate) {
+	if at-b.level > min(q.waited, store.MaxLate).Microseconds() {
 		b.level, b.credit = at, 0
 	}
 	if rate != b.rate {

@@ -1,7 +1,6 @@
 package memstore
 
 import (
-	"hash/maphash"
 	"math"
 	"sync/atomic"
 )
@@ -9,32 +8,35 @@ import (
 const (
 	pageBits = 7
 	pageSize = 1 << pageBits
-	minHeads = 4
+	minCells = 8
+
+	positionMask = 1<<24 - 1
 )
 
 // A table maps keys to values that expire. A Go map would take half as much
 // memory again, never gives any back, and cannot be swept from where the last
 // step stopped.
 //
-// Entries lie densely in pages and are chained from heads by their position
-// plus 1. Removing one moves the last into its place, so a pointer to an entry
-// is good only until the next sweep, which needs the shard's lock.
+// Entries lie densely in pages, at positions counted from 1. Removing one moves
+// the last into its place, so a pointer to an entry is good only until the next
+// sweep, which needs the shard's lock.
 type table[V any] struct {
-	heads   []uint32
+	// index is probed linearly. A cell is 0, or a position under the top byte of
+	// its entry's hash, so that a lookup seldom reads an entry but the right one.
+	index   []uint32
 	pages   [][]entry[V]
+	name    string
 	size    uint32
 	soonest second // no entry expires earlier, but for those a sweep has yet to visit
 	unswept uint32 // entries that the sweep in progress has yet to visit
-	seed    maphash.Seed
 	count   *atomic.Int64
-	name    string
 	group   *group[V]
 }
 
 type entry[V any] struct {
 	value   V
 	key     key
-	next    uint32
+	hash    uint32
 	expires second
 }
 
@@ -50,11 +52,11 @@ func (t *table[V]) at(position uint32) *entry[V] {
 	return &t.pages[(position-1)>>pageBits][(position-1)&(pageSize-1)]
 }
 
-func (t *table[V]) head(hash uint64) *uint32 { return &t.heads[hash&uint64(len(t.heads)-1)] }
+func (t *table[V]) mask() uint32 { return uint32(len(t.index) - 1) }
 
 func (t *table[V]) insert(p *place, expires second) *entry[V] {
-	if int(t.size) >= len(t.heads) {
-		t.rehash(max(2*len(t.heads), minHeads))
+	if int(t.size) >= len(t.index)/4*3 {
+		t.reindex(max(2*len(t.index), minCells))
 	}
 	page := int(t.size >> pageBits)
 	switch {
@@ -64,38 +66,51 @@ func (t *table[V]) insert(p *place, expires second) *entry[V] {
 	default:
 		t.pages = append(t.pages, make([]entry[V], 0, pageSize))
 	}
-	head := t.head(p.hash)
-	t.pages[page] = append(t.pages[page], entry[V]{key: p.key, next: *head, expires: expires})
+	t.pages[page] = append(t.pages[page], entry[V]{key: p.key, hash: uint32(p.hash), expires: expires})
 	t.size++
-	*head = t.size
+	t.link(t.size)
 	t.soonest = min(t.soonest, expires)
 	t.count.Add(1)
 	return t.at(t.size)
 }
 
-func (t *table[V]) rehash(heads int) {
-	t.heads = make([]uint32, heads)
+func (t *table[V]) reindex(cells int) {
+	t.index = make([]uint32, cells)
 	for position := uint32(1); position <= t.size; position++ {
-		e := t.at(position)
-		head := t.head(e.key.hash(t.seed))
-		e.next, *head = *head, position
+		t.link(position)
 	}
 }
 
-// link returns the head or next field that points to position.
-func (t *table[V]) link(position uint32) *uint32 {
-	link := t.head(t.at(position).key.hash(t.seed))
-	for *link != position {
-		link = &t.at(*link).next
+func (t *table[V]) link(position uint32) {
+	t.index[t.cellOf(t.at(position).hash, 0)] = t.at(position).hash&^positionMask | position
+}
+
+// cellOf returns the first cell for a hash that holds position, or is free if
+// position is 0.
+func (t *table[V]) cellOf(hash, position uint32) uint32 {
+	cell := hash & t.mask()
+	for t.index[cell]&positionMask != position {
+		cell = (cell + 1) & t.mask()
 	}
-	return link
+	return cell
+}
+
+// unlink frees a position's cell, and closes the gap so that no probe ends early.
+func (t *table[V]) unlink(position uint32) {
+	gap := t.cellOf(t.at(position).hash, position)
+	for cell := (gap + 1) & t.mask(); t.index[cell] != 0; cell = (cell + 1) & t.mask() {
+		if home := t.at(t.index[cell] & positionMask).hash; (cell-home)&t.mask() >= (cell-gap)&t.mask() {
+			t.index[gap], gap = t.index[cell], cell
+		}
+	}
+	t.index[gap] = 0
 }
 
 func (t *table[V]) remove(position uint32) {
-	*t.link(position) = t.at(position).next
-	if position != t.size {
-		*t.link(t.size) = position
-		*t.at(position) = *t.at(t.size)
+	t.unlink(position)
+	if moved := t.at(t.size); position != t.size {
+		t.index[t.cellOf(moved.hash, t.size)] = moved.hash&^positionMask | position
+		*t.at(position) = *moved
 	}
 	*t.at(t.size) = entry[V]{}
 	t.size--
@@ -104,8 +119,8 @@ func (t *table[V]) remove(position uint32) {
 		t.pages[last] = nil
 		t.pages = t.pages[:last]
 	}
-	if len(t.heads) > minHeads && int(t.size) < len(t.heads)/8 {
-		t.rehash(max(len(t.heads)/4, minHeads))
+	if len(t.index) > minCells && int(t.size) < len(t.index)/16 {
+		t.reindex(max(len(t.index)/4, minCells))
 	}
 }
 
@@ -167,12 +182,13 @@ func (g *group[V]) find(name string, p *place) *entry[V] {
 	if t == nil {
 		return nil
 	}
-	for position := *t.head(p.hash); position != 0; {
-		e := t.at(position)
-		if e.key == p.key {
-			return e
+	hash := uint32(p.hash)
+	for cell := hash & t.mask(); t.index[cell] != 0; cell = (cell + 1) & t.mask() {
+		if position := t.index[cell] ^ hash&^positionMask; position <= positionMask {
+			if e := t.at(position); e.key == p.key {
+				return e
+			}
 		}
-		position = e.next
 	}
 	return nil
 }
@@ -197,7 +213,7 @@ func (g *group[V]) put(s *Store, at slot, p *place, e *entry[V], value V, expire
 func (g *group[V]) create(s *Store, at slot, p *place, expires second) *entry[V] {
 	t := g.table(at.name)
 	if t == nil {
-		t = &table[V]{soonest: never, seed: s.seed, count: at.count, name: at.name, group: g}
+		t = &table[V]{soonest: never, count: at.count, name: at.name, group: g}
 		if g.byName == nil {
 			g.byName = map[string]*table[V]{}
 		}

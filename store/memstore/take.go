@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
@@ -14,7 +15,7 @@ type question struct {
 	limit    policy.Limit
 	cost     int64
 	now      int64
-	waited   int64
+	waited   time.Duration
 	id       uint64
 	commit   bool // take the charge if it fits
 	forecast bool
@@ -28,7 +29,9 @@ func (s *Store) counterSlot(l policy.Limit, p *place) slot {
 // Take implements [store.Store].
 func (s *Store) Take(_ context.Context, t *store.Take) error {
 	now := s.now()
-	q := question{now: now, waited: t.Waited.Microseconds(), id: t.ID, forecast: t.Forecast, full: !t.Peek && s.full(&s.counters, now)}
+	var q question // set field by field, which is faster than a literal that is copied
+	q.now, q.waited, q.id, q.forecast = now, t.Waited, t.ID, t.Forecast
+	q.full = !t.Peek && s.full(&s.counters, now)
 	if len(t.Charges) > 1 || t.Idempotency != nil {
 		return s.takeAll(t, &q)
 	}
@@ -107,7 +110,7 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 		e := sh.meters.find(at.name, p)
 		switch {
 		case e != nil:
-			m = e.value
+			m.copy(&e.value)
 		case q.full:
 			return s.errFull("counters")
 		default:
@@ -123,7 +126,11 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 			expires = (*fixedWindow)(&m).decide(q, r)
 		}
 		if q.commit && r.Wait == 0 {
-			sh.meters.put(s, at, p, e, m, expires)
+			if e == nil {
+				e = sh.meters.create(s, at, p, secondAfter(expires))
+			}
+			e.value.copy(&m)
+			e.expires = secondAfter(expires)
 		}
 	case policy.AlgorithmSlidingLog:
 		e := sh.logs.find(at.name, p)
