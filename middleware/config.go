@@ -1,0 +1,174 @@
+package middleware
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+const (
+	defaultMaxBody   = 1 << 20
+	defaultQueueSize = 100
+	defaultMaxWait   = 10 * time.Second
+)
+
+// Config describes a [Guard].
+type Config struct {
+	// Key says who the caller is. It is the key of each rule that has none of its
+	// own.
+	Key Key
+
+	// Rules are decided together: a request is charged to all that apply to it,
+	// or to none. There are from 1 to [weir.MaxCharges].
+	Rules []Rule
+
+	// Exempt lets a request past every rule, uncounted. The default exempts none.
+	Exempt func(*Request) bool
+
+	// RefundIf says which statuses from the handler mean that nothing happened,
+	// so that the charges are returned; see [ClientError]. A panic is never
+	// refunded. The default refunds nothing.
+	RefundIf func(status int) bool
+
+	// IdempotencyKey, such as Header("Idempotency-Key"), makes the retries of one
+	// request share one charge. Set it only if the handler also does the work
+	// once: otherwise a caller who repeats a key gets the work again for nothing.
+	//
+	// A key belongs to the caller that Key names, and is bound to the method,
+	// path, query, costs and body; with others it gets 422. A request without one
+	// is charged as usual. The default charges every attempt.
+	IdempotencyKey Key
+
+	// IdempotencyLife is how long such a key is remembered. The handler must
+	// deduplicate for at least as long. The default is 24 hours.
+	IdempotencyLife time.Duration
+
+	// OnStoreFailure says what to do when the store cannot answer. The default is
+	// the limiter's rule, whose own default, [weir.FailDeny], answers 503.
+	OnStoreFailure weir.FailureRule
+
+	// Headers chooses the quota fields of a response. The default is [HeadersIETF].
+	Headers Headers
+
+	// MaxBody bounds, in bytes, the body that is read into memory for a key, a cost
+	// or an idempotent request. A longer one gets 413. The default is 1 MiB.
+	MaxBody int64
+}
+
+// A Rule charges requests to one limit.
+//
+// If the limit is a [policy.Limit.Shadow], the rule only reports, to the
+// limiter's observer. It never refuses, holds or fails a request or shows in a
+// response, even if its key or cost cannot be read.
+type Rule struct {
+	// Limit is the limit to charge. It is required unless LimitFunc is set.
+	Limit policy.Limit
+
+	// LimitFunc chooses the limit for each request, as for a customer's tier or a
+	// file that is reloaded. Limits made with [policy.Limit.WithQuota] share their
+	// counters, so a customer who changes plan keeps their usage.
+	//
+	// Where it returns the zero Limit, Limit applies. If Limit is a shadow, so is
+	// whatever it returns. An invalid limit gets 500.
+	LimitFunc func(*Request) policy.Limit
+
+	// Key says whose usage a request is. The default is [Config.Key].
+	Key Key
+
+	// Cost says how much a request uses. The default is 1. A rule with a Cost
+	// does not count requests, so it is left out of the quota headers.
+	Cost Cost
+
+	// When limits the rule to some requests. The default is all.
+	When func(*Request) bool
+
+	// NoRefund keeps this charge when [Config.RefundIf] returns the others, as to
+	// give back the money and still count the attempt.
+	NoRefund bool
+
+	// Queue holds requests until the limit has room. The default refuses at once.
+	Queue *Queue
+}
+
+// A Queue holds the requests that a rule would refuse. Behind a
+// [policy.LeakyBucket] they reach the handler at a constant rate. A request that
+// leaves the queue unserved, or whose client hangs up, spends nothing.
+//
+// Each replica has its own queue for each key, and [weir.Options.MaxWaiters]
+// bounds them all together. If several of a request's rules have a queue, the
+// least Size and MaxWait and the highest Priority apply.
+type Queue struct {
+	// Size bounds the requests that wait on one key. In a full queue a newcomer
+	// displaces the last of a lower priority, or else is refused. The default is 100.
+	Size int
+
+	// MaxWait is the longest that a request is held. One whose turn cannot come in
+	// that time, or before its context's deadline, is refused at once. Keep it
+	// below the timeouts of the server and its clients. The default is 10 seconds.
+	MaxWait time.Duration
+
+	// Priority orders the queue: higher goes first, and equal in order of
+	// arrival. The default is 0 for all.
+	Priority func(*Request) int
+
+	// Status answers the requests that the queue turns away: 429, the default, or
+	// 503, which suits a limit that all callers share.
+	Status int
+}
+
+// ClientError is a [Config.RefundIf] for the 4xx statuses. It leaves out 408 and
+// 499, which tell of a timeout or a hang-up: the work may have been done.
+func ClientError(status int) bool {
+	return status >= 400 && status < 499 && status != http.StatusRequestTimeout
+}
+
+func (c *Config) check() error {
+	switch {
+	case len(c.Rules) == 0 || len(c.Rules) > weir.MaxCharges:
+		return fmt.Errorf("it has %d rules; it must have from 1 to %d", len(c.Rules), weir.MaxCharges)
+	case c.IdempotencyKey.source != nil && c.Key.source == nil:
+		return errors.New("IdempotencyKey needs Config.Key, to keep one caller's keys apart from another's")
+	case c.IdempotencyLife < 0 || c.IdempotencyLife > store.MaxWait:
+		return fmt.Errorf("IdempotencyLife is %v; it must be from 0 to 100 years", c.IdempotencyLife)
+	case c.OnStoreFailure > weir.FailLocal:
+		return fmt.Errorf("OnStoreFailure is %d; it must be FailDeny, FailAllow or FailLocal", c.OnStoreFailure)
+	case c.Headers > HeadersNone:
+		return fmt.Errorf("the value of Headers is %d; it must be HeadersIETF, HeadersBoth or HeadersNone", c.Headers)
+	case c.MaxBody < 0:
+		return fmt.Errorf("MaxBody is %d; it must not be negative", c.MaxBody)
+	}
+	if err := errors.Join(c.Key.fault(), c.IdempotencyKey.fault()); err != nil {
+		return err
+	}
+	for i := range c.Rules {
+		if err := c.Rules[i].check(c.Key); err != nil {
+			return fmt.Errorf("Rules[%d]: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func (r *Rule) check(caller Key) error {
+	if r.LimitFunc == nil || r.Limit != (policy.Limit{}) {
+		if err := r.Limit.Validate(); err != nil {
+			return err
+		}
+	}
+	if r.Key.source == nil && caller.source == nil {
+		return errors.New("it has no key; set Config.Key or Rule.Key, such as to ClientIP()")
+	}
+	if q := r.Queue; q != nil {
+		if q.Size < 0 || q.MaxWait < 0 {
+			return fmt.Errorf("its queue has Size %d and MaxWait %v; neither may be negative", q.Size, q.MaxWait)
+		}
+		if q.Status != 0 && q.Status != http.StatusTooManyRequests && q.Status != http.StatusServiceUnavailable {
+			return fmt.Errorf("its queue has Status %d; it must be 429 or 503", q.Status)
+		}
+	}
+	return errors.Join(r.Key.fault(), r.Cost.fault())
+}

@@ -1,0 +1,222 @@
+package middleware
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/exact"
+	"github.com/weirkit/weir/policy"
+)
+
+// Headers chooses the fields in which a response tells of its quotas. They cover
+// the enforced rules that count requests. A refusal has Retry-After in any case.
+type Headers uint8
+
+const (
+	// HeadersIETF sends RateLimit and RateLimit-Policy.
+	HeadersIETF Headers = iota
+	// HeadersBoth also sends X-RateLimit-Limit, X-RateLimit-Remaining and
+	// X-RateLimit-Reset, in Unix seconds, for the limit with the least left.
+	HeadersBoth
+	// HeadersNone sends no quota fields.
+	HeadersNone
+)
+
+// The names are in canonical form, so that they can index a Header directly.
+const (
+	stateField     = "Ratelimit"
+	policyField    = "Ratelimit-Policy"
+	limitField     = "X-Ratelimit-Limit"
+	remainingField = "X-Ratelimit-Remaining"
+	resetField     = "X-Ratelimit-Reset"
+
+	maxFieldInteger = 999_999_999_999_999 // RFC 9651
+)
+
+// setQuotaFields adds this guard's limits to those that an outer guard has listed.
+func (a *Admission) setQuotaFields(header http.Header) {
+	var stateRoom, policyRoom [160]byte
+	states, policies := stateRoom[:0], policyRoom[:0]
+	var policyText string // if it is one prebuilt item
+	for i, rule := range a.guard.members(a.applied) {
+		u := a.decision.Usage(i)
+		if !rule.advertises(&u) || a.applied&(a.applied-1) != 0 && a.hasTighterNamesake(i, &u) {
+			continue
+		}
+		prebuilt := u.Limit == rule.Limit
+		if policyText = ""; prebuilt && len(policies) == 0 {
+			policyText = rule.policy
+		}
+		if policies = appendComma(policies); prebuilt {
+			policies = append(policies, rule.policy...)
+		} else {
+			policies = appendPolicy(policies, u.Limit)
+		}
+		if !hasState(&u) {
+			continue
+		}
+		if states = appendComma(states); prebuilt {
+			states = append(states, rule.label...)
+		} else {
+			states = appendLabel(states, u.Limit)
+		}
+		states = appendState(states, &u)
+	}
+	if len(policies) == 0 {
+		return
+	}
+	if policyText != "" {
+		a.fields = [2]string{string(states), policyText}
+	} else {
+		both := string(append(states, policies...))
+		a.fields = [2]string{both[:len(states)], both[len(states):]}
+	}
+	if len(header) > 0 && header[policyField] != nil {
+		extendField(header, stateField, a.fields[0])
+		extendField(header, policyField, a.fields[1])
+		return
+	}
+	if len(states) > 0 {
+		header[stateField] = a.fields[0:1:1]
+	}
+	header[policyField] = a.fields[1:2:2]
+}
+
+func (r *rule) advertises(u *weir.Usage) bool { return r.Cost.source == nil && !u.Limit.IsShadow() }
+
+// hasTighterNamesake reports whether another rule speaks for this limit's name,
+// which a field can list only once.
+func (a *Admission) hasTighterNamesake(i int, u *weir.Usage) bool {
+	for j, rule := range a.guard.members(a.applied) {
+		if j == i {
+			continue
+		}
+		other := a.decision.Usage(j)
+		if rule.advertises(&other) && other.Limit.Name() == u.Limit.Name() && (tighter(&other, u) || j < i && !tighter(u, &other)) {
+			return true
+		}
+	}
+	return false
+}
+
+func tighter(a, b *weir.Usage) bool {
+	if hasState(a) != hasState(b) {
+		return hasState(a)
+	}
+	return a.Remaining < b.Remaining || a.Remaining == b.Remaining && window(a) > window(b)
+}
+
+// hasState is false for a leaky bucket that admitted. It has a pace and no
+// allowance, and "0 left" would stop a client for a whole second.
+func hasState(u *weir.Usage) bool {
+	return u.Known && (u.Refused || u.Limit.Algorithm() != policy.AlgorithmLeakyBucket)
+}
+
+// window returns the time for which a client should count on no more than what
+// remains. With nothing left, that is the time until the next request fits,
+// where it is known.
+func window(u *weir.Usage) time.Duration {
+	switch l := u.Limit; {
+	case u.Refused:
+		return u.RetryAfter
+	case l.Algorithm() == policy.AlgorithmConcurrency:
+		return 0
+	case u.Remaining == 0 && u.Used == l.Capacity() && l.Algorithm() == policy.AlgorithmTokenBucket && !l.IsStepped():
+		return min(u.ResetAfter, (l.Period().Duration()-1)/time.Duration(l.Quota())+1)
+	}
+	return u.ResetAfter
+}
+
+// appendState writes each figure under two names: r and t for the clients of
+// drafts 8 to 11, and a and w for those of draft 12.
+func appendState(b []byte, u *weir.Usage) []byte {
+	start := len(b)
+	b = strconv.AppendInt(append(b, ";r="...), min(u.Remaining, maxFieldInteger), 10)
+	middle := len(b)
+	if u.Refused || u.Limit.Algorithm() != policy.AlgorithmConcurrency {
+		b = strconv.AppendInt(append(b, ";t="...), seconds(window(u)), 10)
+	}
+	end := len(b)
+	b = append(b, b[start:]...)
+	if b[end+1] = 'a'; middle < end {
+		b[end+middle-start+1] = 'w'
+	}
+	return b
+}
+
+func appendPolicy(b []byte, l policy.Limit) []byte {
+	b = append(appendLabel(b, l), ";q="...)
+	quota := min(l.Quota(), maxFieldInteger)
+	if l.Algorithm() == policy.AlgorithmConcurrency {
+		return append(strconv.AppendInt(b, quota, 10), `;qu="concurrent-requests"`...)
+	}
+	// The field has whole seconds, so any other period is restated at the same rate.
+	period := l.Period().Duration()
+	w := seconds(period)
+	if period%time.Second != 0 {
+		quota, _ = exact.MulAddDiv(quota, w*int64(time.Second), 0, int64(period))
+		quota = min(quota, maxFieldInteger)
+	}
+	return strconv.AppendInt(append(strconv.AppendInt(b, quota, 10), ";w="...), w, 10)
+}
+
+// appendLabel writes a limit's name as an RFC 9651 string. That holds printable
+// ASCII alone, so other bytes, and "%", are percent-encoded.
+func appendLabel(b []byte, l policy.Limit) []byte {
+	const hex = "0123456789ABCDEF"
+	b = append(b, '"')
+	for _, c := range []byte(l.Name()) {
+		switch {
+		case c == '"' || c == '\\':
+			b = append(b, '\\', c)
+		case c < ' ' || c > '~' || c == '%':
+			b = append(b, '%', hex[c>>4], hex[c&15])
+		default:
+			b = append(b, c)
+		}
+	}
+	return append(b, '"')
+}
+
+func appendComma(list []byte) []byte {
+	if len(list) == 0 {
+		return list
+	}
+	return append(list, ", "...)
+}
+
+// extendField keeps a list on one line, since many clients read only the first.
+func extendField(header http.Header, name, items string) {
+	if earlier := header[name]; len(earlier) == 1 && items != "" {
+		header[name] = []string{earlier[0] + ", " + items}
+	} else if items != "" {
+		header.Add(name, items)
+	}
+}
+
+// setLegacyFields describes the tightest limit, unless an outer guard's is tighter.
+func (a *Admission) setLegacyFields(header http.Header, asked time.Time) {
+	var tightest weir.Usage
+	for i, rule := range a.guard.members(a.applied) {
+		if u := a.decision.Usage(i); rule.advertises(&u) && tighter(&u, &tightest) {
+			tightest = u
+		}
+	}
+	if !hasState(&tightest) {
+		return
+	}
+	if outer := header[remainingField]; len(outer) > 0 {
+		if left, err := strconv.ParseInt(outer[0], 10, 64); err == nil && left < tightest.Remaining {
+			return
+		}
+	}
+	// The store read its clock a little after asked. Without the millisecond, jitter
+	// would round the end of a window up to the second after it.
+	reset := asked.Add(a.decision.Waited + window(&tightest) + time.Second - time.Millisecond)
+	values := []string{
+		strconv.FormatInt(tightest.Limit.Quota(), 10), strconv.FormatInt(tightest.Remaining, 10), strconv.FormatInt(reset.Unix(), 10),
+	}
+	header[limitField], header[remainingField], header[resetField] = values[0:1:1], values[1:2:2], values[2:3:3]
+}

@@ -1,0 +1,220 @@
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/decimal"
+	"github.com/weirkit/weir/policy"
+)
+
+const (
+	quotaExceeded   = "https://iana.org/assignments/http-problem-types#quota-exceeded"
+	reducedCapacity = "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity"
+)
+
+// A Refusal is a guard's answer to a request that it does not let through. Its
+// fields and text are fit to show the caller: they hold no key, and nothing from
+// the store's errors.
+type Refusal struct {
+	// Status is 429 for a limit with no room, 422 for a cost that can never fit or
+	// a reused idempotency key, 400, 413 or 415 for a request that cannot be read,
+	// 503 if the store failed or as [Queue.Status] says, and 500 for a fault in the
+	// guard's rules.
+	Status int
+	// Detail names the cause in a sentence.
+	Detail string
+	// RetryAfter is the time until a retry can succeed, or 0 if no wait can help.
+	RetryAfter time.Duration
+	// Violations are the limits that refused, if any did.
+	Violations []Violation
+
+	cause error
+}
+
+// A Violation is a limit that refused a request.
+type Violation struct {
+	// Limit is the limit as it applied to this request.
+	Limit policy.Limit
+	// Remaining is the largest cost that fits now, if Known.
+	Remaining int64
+	// Known is false if the counter was not read, as for a cost that can never fit.
+	Known bool
+
+	decimals int
+}
+
+// Error returns the detail.
+func (r *Refusal) Error() string { return "weir: " + r.Detail }
+
+// Unwrap returns the error behind the refusal, or nil: the limiter's, such as
+// [weir.ErrUnavailable], or that of a [KeyFunc] or [CostFunc]. It is for the
+// server's eyes only.
+func (r *Refusal) Unwrap() error { return r.cause }
+
+// ServeHTTP writes the refusal as application/problem+json (RFC 9457).
+func (r *Refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	body, _ := json.Marshal(r.problem()) // it holds only text and numbers
+	header := w.Header()
+	header.Set("Content-Type", "application/problem+json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if r.RetryAfter > 0 {
+		header.Set("Retry-After", r.retryAfter())
+	}
+	w.WriteHeader(r.status())
+	_, _ = w.Write(append(body, '\n'))
+}
+
+// MarshalJSON returns the body that ServeHTTP writes.
+func (r *Refusal) MarshalJSON() ([]byte, error) { return json.Marshal(r.problem()) }
+
+type problem struct {
+	Type       string         `json:"type"`
+	Title      string         `json:"title"`
+	Status     int            `json:"status"`
+	Detail     string         `json:"detail"`
+	RetryAfter int64          `json:"retry-after,omitempty"`
+	Violated   []string       `json:"violated-policies,omitempty"`
+	Limits     []problemLimit `json:"limits,omitempty"`
+}
+
+// A problemLimit gives amounts in the units that the caller wrote them in.
+type problemLimit struct {
+	Name      string      `json:"name"`
+	Quota     json.Number `json:"quota"`
+	Remaining json.Number `json:"remaining,omitempty"`
+}
+
+func (r *Refusal) problem() *problem {
+	p := &problem{Type: "about:blank", Title: http.StatusText(r.status()), Status: r.status(), Detail: r.Detail, RetryAfter: seconds(r.RetryAfter)}
+	for _, v := range r.Violations {
+		limit := problemLimit{Name: v.Limit.Name(), Quota: json.Number(decimal.Format(v.Limit.Quota(), v.decimals))}
+		if v.Known {
+			limit.Remaining = json.Number(decimal.Format(v.Remaining, v.decimals))
+		}
+		p.Violated, p.Limits = append(p.Violated, limit.Name), append(p.Limits, limit)
+	}
+	if len(r.Violations) > 0 && p.Status == http.StatusTooManyRequests {
+		p.Type = quotaExceeded
+	} else if len(r.Violations) > 0 && p.Status == http.StatusServiceUnavailable {
+		p.Type = reducedCapacity
+	}
+	return p
+}
+
+// status guards against a Refusal that the user made without a proper Status.
+func (r *Refusal) status() int {
+	if r.Status < 400 || r.Status > 599 {
+		return http.StatusBadRequest
+	}
+	return r.Status
+}
+
+func (r *Refusal) retryAfter() string { return strconv.FormatInt(seconds(r.RetryAfter), 10) }
+
+// seconds rounds up, so that a client who waits that long is not early.
+func seconds(d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/time.Second) + 1
+}
+
+func (r *Refusal) because(err error) *Refusal {
+	r.cause = err
+	return r
+}
+
+func refuse(status int, format string, args ...any) *Refusal {
+	return &Refusal{Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func badRequest(format string, args ...any) *Refusal {
+	return refuse(http.StatusBadRequest, format, args...)
+}
+
+func bodyTooLarge(limit int64) *Refusal {
+	return refuse(http.StatusRequestEntityTooLarge, "the body is too large; the most is %d bytes", limit)
+}
+
+func misconfigured(fault string) *Refusal {
+	return refuse(http.StatusInternalServerError, "the server's rate limit is set up wrongly: %s", fault)
+}
+
+// unreadable leaves out the text of err, which may quote a secret.
+func unreadable(what string, err error) *Refusal {
+	if own, ok := errors.AsType[*Refusal](err); ok && own != nil {
+		refusal := *own // the user may return one value for many requests
+		refusal.Status = own.status()
+		return &refusal
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return bodyTooLarge(tooLarge.Limit).because(err)
+	}
+	return badRequest("%s could not be read", what).because(err)
+}
+
+// refused describes a decision that did not allow.
+func (a *Admission) refused() *Refusal {
+	refusal := &Refusal{RetryAfter: max(a.decision.RetryAfter, 1)}
+	var names []string
+	for i, rule := range a.guard.members(a.applied) {
+		u := a.decision.Usage(i)
+		if !u.Refused || u.Limit.IsShadow() {
+			continue
+		}
+		refusal.Violations = append(refusal.Violations, Violation{Limit: u.Limit, Remaining: u.Remaining, Known: true, decimals: rule.Cost.decimals()})
+		names = append(names, strconv.Quote(u.Limit.Name()))
+		status := http.StatusTooManyRequests
+		if rule.Queue != nil {
+			status = rule.Queue.Status
+		}
+		refusal.Status = min(cmp.Or(refusal.Status, status), status)
+	}
+	refusal.Status = cmp.Or(refusal.Status, http.StatusTooManyRequests)
+	refusal.Detail = "the request is over the limit "
+	if a.decision.Overflow {
+		refusal.Detail = "too many requests are waiting for the limit "
+	}
+	refusal.Detail += strings.Join(names, " and ")
+	return refusal
+}
+
+// failed describes an error from the limiter.
+func (a *Admission) failed(err error) *Refusal {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal
+	}
+	if e, ok := errors.AsType[*weir.TooLargeError](err); ok {
+		return a.neverFits(e).because(err)
+	}
+	if errors.Is(err, weir.ErrConflict) {
+		return refuse(http.StatusUnprocessableEntity, "%s was already used for a different request", a.guard.config.IdempotencyKey.source.name).because(err)
+	}
+	detail := "the rate limit cannot be checked at the moment"
+	if !errors.Is(err, weir.ErrUnavailable) && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)) {
+		detail = "the request ended before its turn came"
+	}
+	return &Refusal{Status: http.StatusServiceUnavailable, Detail: detail, RetryAfter: time.Second, cause: err}
+}
+
+func (a *Admission) neverFits(e *weir.TooLargeError) *Refusal {
+	v := Violation{Limit: e.Limit}
+	for i, rule := range a.guard.members(a.applied) {
+		if a.decision.Usage(i).Limit == e.Limit {
+			v.decimals = rule.Cost.decimals()
+		}
+	}
+	refusal := refuse(http.StatusUnprocessableEntity, "a cost of %s can never fit the limit %q, which admits at most %s",
+		decimal.Format(e.Cost, v.decimals), e.Limit.Name(), decimal.Format(e.Limit.Capacity(), v.decimals))
+	refusal.Violations = []Violation{v}
+	return refusal
+}
