@@ -1,0 +1,138 @@
+package valkeystore
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+// A connection is a client, and what the store has learnt of its servers.
+type connection struct {
+	client  valkey.Client
+	cluster bool
+	// anyNode is the one primary, or on Cluster stands for those not yet known.
+	anyNode *node
+	layout  atomic.Pointer[layout]
+	// mapped is when the layout was last asked for.
+	mapped atomic.Int64
+}
+
+func newConnection(client valkey.Client) *connection {
+	return &connection{client: client, cluster: client.Mode() == valkey.ClientModeCluster, anyNode: newNode()}
+}
+
+// An attempt to connect is shared by all who wait for it.
+type attempt struct {
+	done chan struct{}
+	conn *connection
+	err  error
+}
+
+// connect returns the connection, and waits for one until the deadline.
+func (s *Store) connect(ctx context.Context, deadline time.Duration) (*connection, error) {
+	if conn := s.conn.Load(); conn != nil {
+		return conn, nil
+	}
+	if err := s.dialing.check(s.elapsed(), s.timeout); err != nil {
+		return nil, err
+	}
+	a := s.startAttempt()
+	if a == nil {
+		return nil, errClosed
+	}
+	timer := time.NewTimer(deadline - s.elapsed())
+	defer timer.Stop()
+	var err error
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-timer.C:
+		err = s.unavailable("no connection within the timeout of %v", s.timeout)
+	case <-a.done:
+		err = a.err
+	}
+	if s.dialing.record(s.elapsed(), err); err != nil {
+		return nil, err
+	}
+	return a.conn, nil
+}
+
+// startAttempt returns the attempt that is under way or has succeeded, or else
+// starts one. It returns nil if the store is closed.
+func (s *Store) startAttempt() *attempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	if s.attempt == nil {
+		a := &attempt{done: make(chan struct{})}
+		s.attempt = a
+		s.workers.Go(func() { s.try(a) })
+	}
+	return s.attempt
+}
+
+func (s *Store) try(a *attempt) {
+	defer close(a.done)
+	client, err := valkey.NewClient(*s.dial)
+	if err == nil {
+		a.conn = newConnection(client)
+		s.adopt(a.conn)
+		return
+	}
+	if client != nil {
+		client.Close()
+	}
+	a.err = s.unavailable("connecting: %v", err)
+	s.mu.Lock()
+	s.attempt = nil
+	s.mu.Unlock()
+}
+
+func (s *Store) adopt(conn *connection) {
+	s.conn.Store(conn)
+	s.spawn(func() {
+		if conn.cluster {
+			s.mapSlots(conn)
+		}
+		s.checkEviction(conn)
+	})
+}
+
+// abandon gives up a connection to a server that has become a replica. A managed
+// service fails over by moving its host name, which only a new client looks up.
+func (s *Store) abandon(conn *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dial != nil && !s.closed && conn.client.Mode() == valkey.ClientModeStandalone && s.conn.CompareAndSwap(conn, nil) {
+		s.attempt = nil
+		s.workers.Go(conn.client.Close)
+	}
+}
+
+// ask runs a command whose answer the store can do without.
+func (s *Store) ask(client valkey.Client, command valkey.Completed) valkey.ValkeyResult {
+	ctx, cancel := context.WithTimeout(context.Background(), max(s.timeout, time.Second))
+	defer cancel()
+	return client.Do(ctx, command)
+}
+
+// checkEviction reads INFO, which managed services allow more often than CONFIG.
+func (s *Store) checkEviction(conn *connection) {
+	for addr, client := range conn.client.Nodes() {
+		info, _ := s.ask(client, client.B().Info().Section("memory").Build()).ToString()
+		_, rest, _ := strings.Cut(info, "\nmaxmemory_policy:")
+		if policy, _, _ := strings.Cut(rest, "\r"); policy != "" && policy != "noeviction" {
+			s.warned.Do(func() {
+				cmp.Or(s.logger, slog.Default()).Warn("weir: Valkey may evict live counters, which hands out fresh allowances; set maxmemory-policy to noeviction",
+					"server", addr, "maxmemory-policy", policy)
+			})
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package valkeystore
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store"
+)
+
+// The flags of opTake.
+const (
+	flagPeek byte = 1 << iota
+	flagForecast
+	flagIdempotent
+)
+
+const resultNumbers = 6
+
+// Take implements [store.Store].
+func (s *Store) Take(ctx context.Context, t *store.Take) error {
+	var buffer [4]digest
+	digests, err := appendDigests(buffer[:0], t.Charges)
+	if err != nil {
+		return err
+	}
+	conn, began, err := s.begin(ctx)
+	if err != nil {
+		return err
+	}
+	if groups := groupBySlot(conn, digests); groups != nil {
+		return s.takeInTurn(ctx, conn, began, t, digests, groups)
+	}
+	return s.takeInSlot(ctx, conn, began, t, digests)
+}
+
+func appendDigests(digests []digest, charges []policy.Charge) ([]digest, error) {
+	for i := range charges {
+		if err := supported(charges[i].Limit); err != nil {
+			return nil, err
+		}
+		if i > 0 && charges[i].Key == charges[i-1].Key {
+			digests = append(digests, digests[i-1])
+		} else {
+			digests = append(digests, digestOf(charges[i].Key))
+		}
+	}
+	return digests, nil
+}
+
+// takeInSlot decides charges that one script call can reach.
+func (s *Store) takeInSlot(ctx context.Context, conn *connection, began time.Duration, t *store.Take, digests []digest) error {
+	tk := s.newTicket(conn, &digests[0], began)
+	tk.ack = tk.ack && !t.Peek
+	at := s.guessNow(&tk)
+	for {
+		answer, unacked, err := s.do(ctx, &tk, s.takeRequest(conn, t, digests, at), len(t.Charges)*resultNumbers*8)
+		if err != nil {
+			if stale, ok := errors.AsType[staleError](err); ok {
+				at, tk.insistent = int64(stale), true
+				continue
+			}
+			return err
+		}
+		if readResults(t, answer); unacked != nil && took(t) {
+			return errors.Join(unacked, s.giveBack(ctx, conn, t, digests))
+		}
+		return nil
+	}
+}
+
+// guessNow estimates the store's clock. A wrong guess costs a round trip.
+func (s *Store) guessNow(t *ticket) int64 {
+	if s.now != nil {
+		return s.now().UnixMicro()
+	}
+	if at := t.node.clockAt(t.began); at != 0 {
+		return at
+	}
+	return time.Now().UnixMicro()
+}
+
+func (s *Store) takeRequest(conn *connection, t *store.Take, digests []digest, at int64) *request {
+	var flags byte
+	if t.Peek {
+		flags |= flagPeek
+	}
+	if t.Forecast {
+		flags |= flagForecast
+	}
+	if t.Idempotency != nil {
+		flags |= flagIdempotent
+	}
+	r := s.newRequest(opTake, flags, len(t.Charges), t.ID)
+	for i := range t.Charges {
+		r.charge(&t.Charges[i], &digests[i], at, t.Waited)
+	}
+	if id := t.Idempotency; id != nil {
+		r.retryKey(conn, &digests[0], &id.Key)
+		r.body = append(append(r.body, id.Request[:]...), id.Counters[:]...)
+		r.numbers(id.Life.Microseconds())
+	}
+	return r
+}
+
+// readResults reads the numbers of each charge, which are followed by the owner
+// of the charge if it is an earlier attempt's.
+func readResults(t *store.Take, answer string) {
+	for i := range t.Results {
+		t.Results[i] = store.Result{
+			Used: numberAt(answer, 0), Wait: spanAt(answer, 1), Reset: spanAt(answer, 2), Next: spanAt(answer, 3),
+			Mark: store.Mark{Until: numberAt(answer, 4), Epoch: numberAt(answer, 5)},
+		}
+		answer = answer[resultNumbers*8:]
+	}
+	if !took(t) {
+		return
+	}
+	for i := range t.Results {
+		t.Results[i].Mark.Owner = t.ID
+		if len(answer) == 8 && refundable(t.Charges[i].Limit) {
+			t.Results[i].Mark.Owner = binary.LittleEndian.Uint64([]byte(answer))
+		}
+	}
+}
+
+func spanAt(answer string, i int) time.Duration {
+	return time.Duration(min(numberAt(answer, i), store.MaxWait.Microseconds())) * time.Microsecond
+}
+
+func fits(t *store.Take) bool {
+	for i := range t.Results {
+		if t.Results[i].Wait != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func took(t *store.Take) bool { return !t.Peek && fits(t) }
+
+func refundable(l policy.Limit) bool {
+	return l.Algorithm() != policy.AlgorithmLeakyBucket && l.Algorithm() != policy.AlgorithmConcurrency
+}
