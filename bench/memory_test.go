@@ -183,14 +183,16 @@ func liveHeap() float64 {
 func memoryPerKey(b *testing.B, n int) {
 	for _, l := range memoryLimiters() {
 		b.Run(l.name, func(b *testing.B) {
-			before := liveHeap()
-			allow := l.open(b, 10, 365*24*time.Hour, n)
-			for i := range n {
-				allow(memoryKey(i))
+			for b.Loop() {
+				before := liveHeap()
+				allow := l.open(b, 10, 365*24*time.Hour, n)
+				for i := range n {
+					allow(memoryKey(i))
+				}
+				b.ReportMetric((liveHeap()-before)/float64(n), "bytes/key")
+				b.ReportMetric(0, "ns/op")
+				runtime.KeepAlive(allow)
 			}
-			b.ReportMetric((liveHeap()-before)/float64(n), "bytes/key")
-			b.ReportMetric(0, "ns/op")
-			runtime.KeepAlive(allow)
 		})
 	}
 }
