@@ -25,6 +25,7 @@ func (l *Limiter) decide(ctx context.Context, charges []policy.Charge, c *call, 
 		return l.answer(ctx, charges, c, d)
 	}
 	start := time.Now()
+	c.observed = true
 	err := l.answer(ctx, charges, c, d)
 	l.report(ctx, c, d, start, err)
 	return err

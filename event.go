@@ -211,20 +211,3 @@ func (e ChangeEvent) LogValue() slog.Value {
 	return slog.GroupValue(attrs...)
 }
 
-// report tells the observer of a decision, after any wait that it had.
-func (l *Limiter) report(ctx context.Context, c *call, d *Decision, start time.Time, err error) {
-	if d.Waited > 0 {
-		wait := WaitEvent{Reason: WaitPace, Limit: c.heldBy.Name(), Charges: d.receipt.charges(), Start: start, Duration: d.Waited, Err: err}
-		if c.maxQueue > 0 || c.heldBy.Algorithm() == policy.AlgorithmConcurrency {
-			wait.Reason = WaitQueue
-		}
-		if err == nil {
-			wait.Err = d.Err()
-		}
-		l.observer.Observe(ctx, wait)
-	}
-	l.observer.Observe(ctx, DecisionEvent{
-		Decision: *d, Peek: c.peek, Start: start, Duration: time.Since(start),
-		StoreTime: c.storeTime, StoreErr: c.storeErr, Err: err,
-	})
-}

@@ -30,9 +30,9 @@ type Event interface {
 // package weirotel does.
 type Tracer interface {
 	Observer
-	// Begin is called before work that has calls of its own: an attempt at an HTTP
-	// request, or the run of a job. The work gets the context that it returns, and
-	// so does the Observe of the finished event, which always follows.
+	// Begin is called before an attempt at an HTTP request, the run of a job, or a
+	// wait in one of the limiter's queues. An attempt or a run gets the context that
+	// it returns. So does the Observe of the finished event, which always follows.
 	Begin(ctx context.Context, e Event) context.Context
 	// Link returns a short text that names the trace in ctx, or "". It is stored
 	// with a job, and comes back in the events of the job's runs.

@@ -2,6 +2,7 @@ package weir
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -94,9 +95,11 @@ type call struct {
 	forecast bool
 
 	// For the observer.
+	observed  bool
 	storeTime time.Duration
 	storeErr  error
 	heldBy    policy.Limit
+	waitCtx   context.Context // of a wait that began, for its event
 }
 
 // plain reports whether r is valid and asks for no more than Allow does.

@@ -55,6 +55,9 @@ func (l *Limiter) waitInLine(ctx context.Context, c *call, d *Decision, w *waite
 				return err
 			}
 		case mustSleep:
+			if !w.slept && c.observed {
+				l.beginWait(ctx, c, d, w)
+			}
 			w.slept = true
 			timer.Reset(pause)
 			select {
