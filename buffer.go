@@ -33,7 +33,8 @@ type Buffer[T any] struct {
 	blocked  bufferHeap[T] // the items of the Puts that wait for room
 	arrivals uint64
 	crowded  bool // an item has found no room since the last batch left
-	closed   bool
+	closed   bool // Shutdown has begun
+	halted   bool // it has stopped draining
 	stats    BufferStats
 	run      *bufferRun[T] // the latest, or nil
 	writes   bufferWrites[T]

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// drainTurn is the longest turn on a store that is near. A far one gets turns
-	// of drainTrips round trips, up to a second, so that asking stays a small part.
+	// drainTurn is the longest turn. A replica alone with a far store takes turns of
+	// drainTrips round trips, up to a second, so that asking stays a small part.
 	drainTurn  = 50 * time.Millisecond
 	drainTrips = 40
 	// drainCourtesy is how late a replica asks after a whole turn, so that another
@@ -64,7 +64,7 @@ type drainPacer struct {
 // error is the store's, and may come with either.
 func (p *drainPacer) next(ctx context.Context, d drainDemand) (n int, pause time.Duration, err error) {
 	now := time.Now()
-	for p.left > 0 && now.Sub(p.earliest)+p.span(p.left) > store.MaxLate {
+	for p.left > 0 && p.lateness(now) > store.MaxLate {
 		p.left = max(p.left-p.batch, 0)
 	}
 	if p.left > 0 {
@@ -79,7 +79,6 @@ func (p *drainPacer) next(ctx context.Context, d drainDemand) (n int, pause time
 	if err = p.ask(ctx, d); p.left == 0 {
 		return 0, time.Until(p.askAt), err
 	}
-	// The first batch goes however late the answer was, as any caller's would.
 	if pause = time.Until(p.due()); pause > 0 {
 		select {
 		case <-ctx.Done():
@@ -87,7 +86,23 @@ func (p *drainPacer) next(ctx context.Context, d drainDemand) (n int, pause time
 		case <-time.After(pause):
 		}
 	}
-	return p.spend(time.Now()), 0, err
+	if now = time.Now(); p.lateness(now) > p.patience() {
+		return 0, 0, err
+	}
+	return p.spend(now), 0, err
+}
+
+// lateness returns the most by which the next batch of the turn can be overdue.
+func (p *drainPacer) lateness(now time.Time) time.Duration {
+	return now.Sub(p.earliest) + p.span(p.left)
+}
+
+// patience returns how late the first batch of a turn may leave, after a slow
+// answer. It is as late as cannot add a full batch to any second, so that a slow
+// rate does not lose a long turn to a short delay.
+func (p *drainPacer) patience() time.Duration {
+	each := max(p.span(p.batch), 1)
+	return ((time.Second+store.MaxLate)/each+1)*each - time.Second
 }
 
 // due returns when the next batch of the turn may leave.
@@ -112,7 +127,10 @@ func (p *drainPacer) span(n int) time.Duration {
 // size returns how many items to ask for: no more than are ready, than fit a turn,
 // and than a slow sink can take before it forfeits what another replica could use.
 func (p *drainPacer) size(d drainDemand) int {
-	turn := min(max(drainTurn, drainTrips*p.trip), time.Second)
+	turn := drainTurn
+	if p.refusals == 0 { // no other replica uses the time that asking takes
+		turn = min(max(turn, drainTrips*p.trip), time.Second)
+	}
 	each := max(p.span(p.batch), 1)
 	batches := max(turn/each, 1)
 	if lag := d.batchTime - each; lag > 0 {

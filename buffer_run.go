@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,7 +112,7 @@ func (b *Buffer[T]) demand() (d drainDemand, pause time.Duration, finished bool)
 	defer b.mu.Unlock()
 	w, queued, batch := &b.writes, b.queue.len(), b.config.BatchSize
 	switch {
-	case b.closed && b.stats.Depth == 0:
+	case b.halted || b.closed && b.stats.Depth == 0:
 		return d, 0, true
 	case queued == 0:
 		pause = Forever
@@ -167,7 +168,7 @@ func (b *Buffer[T]) Shutdown(ctx context.Context) (left []T, err error) {
 	left = b.handBack()
 	b.flushReport()
 	if len(left) > 0 {
-		return left, fmt.Errorf("weir: buffer shut down with %d items unwritten: %w", len(left), ctx.Err())
+		return left, fmt.Errorf("weir: buffer shut down with %d items unwritten: %w", len(left), cmp.Or(ctx.Err(), ErrClosed))
 	}
 	return nil, nil
 }
@@ -177,7 +178,7 @@ func (b *Buffer[T]) keepDraining(ctx context.Context) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
-	case ctx.Err() != nil:
+	case b.halted || ctx.Err() != nil:
 		return nil
 	case b.run != nil && b.run.active():
 		return b.run.done
@@ -195,6 +196,7 @@ func (b *Buffer[T]) keepDraining(ctx context.Context) <-chan struct{} {
 func (b *Buffer[T]) halt() {
 	b.mu.Lock()
 	run := b.run
+	b.halted = true
 	b.mu.Unlock()
 	if run == nil {
 		return
@@ -221,6 +223,5 @@ func (b *Buffer[T]) handBack() []T {
 		b.forget(it, &b.stats.Returned)
 		left = append(left, it.value)
 	}
-	b.signal()
 	return left
 }
