@@ -57,6 +57,9 @@ func (a *app) root() *cobra.Command {
 	flags.StringVar(&a.prefix, "prefix", "", "the `PREFIX` of the program's keys in Valkey, if it sets one")
 	root.AddCommand(
 		a.checkCommand(),
+		a.usageCommand(),
+		a.resetCommand(),
+		a.simulateCommand(),
 		a.auditCommand(),
 	)
 	root.SetOut(a.stdout)

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/weirkit/weir/internal/decimal"
 	"github.com/weirkit/weir/policy"
 )
 
@@ -16,18 +16,9 @@ type amount struct {
 	decimals int
 }
 
-// plain returns the amount as a limits file would have it, such as 1250.00.
-func (a amount) plain() string {
-	digits := fmt.Sprintf("%0*d", a.decimals+1, a.minor)
-	if a.decimals == 0 {
-		return digits
-	}
-	return digits[:len(digits)-a.decimals] + "." + digits[len(digits)-a.decimals:]
-}
-
 // String returns the amount for people, such as 1,250.00.
 func (a amount) String() string {
-	text := a.plain()
+	text := decimal.Format(a.minor, a.decimals)
 	for i := strings.IndexByte(text+".", '.') - 3; i > 0; i -= 3 {
 		text = text[:i] + "," + text[i:]
 	}
@@ -35,7 +26,7 @@ func (a amount) String() string {
 }
 
 // MarshalJSON writes a number in the units of the limits file.
-func (a amount) MarshalJSON() ([]byte, error) { return json.Marshal(json.Number(a.plain())) }
+func (a amount) MarshalJSON() ([]byte, error) { return []byte(decimal.Format(a.minor, a.decimals)), nil }
 
 func count(n int) string { return amount{minor: int64(n)}.String() }
 

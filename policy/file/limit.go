@@ -112,18 +112,18 @@ func (p *parser) counter(limit pair, algorithm policy.Algorithm, fields map[stri
 			policy.AlgorithmLeakyBucket: policy.LeakyBucket,
 			policy.AlgorithmSlidingLog:  policy.SlidingLog,
 		}
-		if d, ok := p.duration(per); ok {
+		if d, ok := p.duration(per, wantDuration); ok {
 			l = construct[algorithm](limit.key, 1, d)
 		}
 	}
 	l = p.valid(per.line, l)
 	if f, ok := fields["resolution"]; ok {
-		if d, ok := p.duration(f); ok {
+		if d, ok := p.duration(f, wantDuration); ok {
 			l = p.valid(f.line, l.WithResolution(d))
 		}
 	}
 	if f, ok := fields["lease"]; ok {
-		if d, ok := p.duration(f); ok {
+		if d, ok := p.duration(f, wantDuration); ok {
 			l = p.valid(f.line, l.WithLease(d))
 		}
 	}

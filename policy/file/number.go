@@ -6,10 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/internal/decimal"
 )
-
-const maxDecimals = 15
 
 // number matches the whole part, the fraction and the exponent. Helm and some
 // JSON encoders write a million as 1e+06.
@@ -18,13 +16,13 @@ var number = regexp.MustCompile(`^\+?([0-9]+(?:_[0-9]+)*)(?:\.([0-9]+))?(?:[eE]\
 var thousands = regexp.MustCompile(`^[0-9]{1,3}(_[0-9]{3})+$`)
 
 func (p *parser) decimals(f pair) int {
-	want := fmt.Sprintf("a whole number from 0 to %d", maxDecimals)
+	want := fmt.Sprintf("a whole number from 0 to %d", decimal.MaxDecimals)
 	text, ok := p.scalar(f, want)
 	n, fault := parseAmount(text, 0)
-	if ok && (fault != "" || n > maxDecimals) {
+	if ok && (fault != "" || n > decimal.MaxDecimals) {
 		p.fail(f.line, "decimals is %.32q; it must be %s", text, want)
 	}
-	return int(min(n, maxDecimals))
+	return int(min(n, decimal.MaxDecimals))
 }
 
 func (p *parser) amount(f pair, decimals int) (int64, bool) {
@@ -57,7 +55,7 @@ func parseAmount(text string, decimals int) (n int64, fault string) {
 		return 0, "YAML reads a leading zero as octal, and people as decimal; leave it out"
 	case decimals > 0 && whole != m[1] && !thousands.MatchString(m[1]):
 		return 0, "it looks like minor units, but a limit with decimals is written in whole units, such as 300_000.00"
-	case len(fraction) <= decimals+exponent:
+	case len(fraction) <= decimals+exponent, fraction == "0": // some JSON encoders write 20 as 20.0
 	case len(fraction) == 3 && len(whole) <= 3 && whole != "0" && !scientific:
 		return 0, fmt.Sprintf("the point could mark thousands or decimals, and the limit has %d decimals; write %s_%s if it marks thousands, and otherwise at most %[1]d digits after it", decimals, whole, fraction)
 	case decimals == 0:
@@ -65,9 +63,9 @@ func parseAmount(text string, decimals int) (n int64, fault string) {
 	default:
 		return 0, fmt.Sprintf("the limit has %d decimals, so at most %[1]d digits may follow the point", decimals)
 	}
-	n, err := strconv.ParseInt(whole+fraction+strings.Repeat("0", decimals+exponent-len(fraction)), 10, 64)
-	if err != nil || n > policy.MaxAmount {
-		return 0, fmt.Sprintf("it must be at most 10^%d", maxDecimals-decimals)
+	n, err := decimal.ParseNumber(strings.NewReplacer("_", "", "+", "").Replace(text), decimals)
+	if err != nil {
+		return 0, fmt.Sprintf("it must be at most 10^%d", 15-decimals)
 	}
 	return n, ""
 }

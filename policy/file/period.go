@@ -27,19 +27,19 @@ func (p *parser) window(fields map[string]pair) (policy.Period, bool) {
 		location := p.zone(zone)
 		return policy.Calendar(unit, location), location != nil
 	}
-	d, ok := p.duration(per)
+	d, ok := p.duration(per, "hour, day, week, month, year, or "+wantDuration)
 	if ok && hasZone {
 		p.fail(zone.line, "zone applies only if per is hour, day, week, month or year; windows of %.32q are aligned on the Unix epoch", per.value.Value)
 	}
 	return policy.Every(d), ok
 }
 
-func (p *parser) duration(f pair) (time.Duration, bool) {
-	text, ok := p.scalar(f, wantDuration)
+func (p *parser) duration(f pair, want string) (time.Duration, bool) {
+	text, ok := p.scalar(f, want)
 	if !ok {
 		return 0, false
 	}
-	d, fault := parseDuration(text)
+	d, fault := parseDuration(text, want)
 	if fault != "" {
 		p.fail(f.line, "%s is %.32q; %s", f.key, text, fault)
 	}
@@ -48,9 +48,9 @@ func (p *parser) duration(f pair) (time.Duration, bool) {
 
 // parseDuration reads Go's durations, with days and weeks, units in words, and
 // spaces. A unit in words may stand alone, as in "per: minute".
-func parseDuration(text string) (d time.Duration, fault string) {
+func parseDuration(text, want string) (d time.Duration, fault string) {
 	if len(text) > 64 {
-		return 0, "it must be " + wantDuration
+		return 0, "it must be " + want
 	}
 	if text == "0" {
 		return 0, ""
@@ -68,7 +68,7 @@ func parseDuration(text string) (d time.Duration, fault string) {
 		unit := unitOf(strings.ToLower(word))
 		switch {
 		case !ok || whole == "" || pointed && fraction == "":
-			return 0, "it must be " + wantDuration
+			return 0, "it must be " + want
 		case word == "":
 			return 0, fmt.Sprintf("%s needs a unit, such as %[1]ss, %[1]sm or %[1]sh", number)
 		case word == "M":
@@ -76,7 +76,7 @@ func parseDuration(text string) (d time.Duration, fault string) {
 		case unit == calendarOnly:
 			return 0, `months and years differ in length; write a number of days such as 30d, or in a fixed_window "per: month" or "per: year"`
 		case unit == 0:
-			return 0, "it must be " + wantDuration
+			return 0, "it must be " + want
 		case len(fraction) == 3 && whole != "0":
 			return 0, "the point could mark decimals or thousands; write a whole number of a smaller unit"
 		}

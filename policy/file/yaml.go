@@ -66,11 +66,26 @@ func (p *parser) failSyntax(data []byte, err error) {
 	if from := syntax.ContextMark.Line; from > 0 && from != line {
 		message += fmt.Sprintf(" %s from line %d", syntax.ContextMsg, from)
 	}
-	hint := "check the indentation, the brackets, and the space after each colon"
-	if lines := bytes.Split(data, []byte("\n")); line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")) {
-		hint = "indent with spaces, not tabs"
+	p.fail(line, "this is not YAML or JSON: %s; %s", message, syntaxHint(string(data), line))
+}
+
+// syntaxHint looks for a usual cause on a line and on the two before it, since
+// the YAML reader may stop a little after the mistake.
+func syntaxHint(text string, line int) string {
+	lines := strings.Split(text, "\n")
+	for n := min(line, len(lines)); n > max(line-3, 0); n-- {
+		switch start := strings.TrimLeft(lines[n-1], " \ufeff"); {
+		case strings.HasPrefix(start, "```"):
+			return fmt.Sprintf("remove the Markdown fence on line %d", n)
+		case strings.HasPrefix(strings.TrimSpace(start), "//"), strings.HasPrefix(strings.TrimSpace(start), "/*"):
+			return fmt.Sprintf("start the comment on line %d with #", n)
+		case strings.Contains(start, "\u00a0"):
+			return fmt.Sprintf("replace the no-break space on line %d with a plain one", n)
+		case strings.HasPrefix(start, "\t") && !strings.HasPrefix(text, "{"):
+			return "indent with spaces, not tabs"
+		}
 	}
-	p.fail(line, "this is not YAML or JSON: %s; %s", message, hint)
+	return "check the indentation, the brackets, and the space after each colon"
 }
 
 // A pair is one key of a mapping, with its value.

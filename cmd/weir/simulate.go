@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirkit/weir/internal/traffic"
+	"github.com/weirkit/weir/internal/zones"
+)
+
+type simulateFlags struct {
+	selection
+	reading   traffic.Options
+	zone      string
+	count     []string
+	compare   bool
+	top       int
+	html, svg string
+}
+
+// A choice is a flag that has one of a few values.
+type choice struct {
+	name, usage string
+	value       *string
+	values      []string
+}
+
+func (f *simulateFlags) choices() []choice {
+	return []choice{
+		{"date-order", "the order of a date such as 01/02/2026", &f.reading.DateOrder, []string{"dmy", "mdy", "ymd"}},
+		{"time-unit", "the unit of times that are numbers", &f.reading.TimeUnit, []string{"s", "ms", "us", "ns", "days"}},
+		{"decimal", "the decimal mark of a cost such as 1,234", &f.reading.Decimal, []string{"point", "comma"}},
+	}
+}
+
+func (a *app) simulateCommand() *cobra.Command {
+	var f simulateFlags
+	cmd := &cobra.Command{
+		Use:   "simulate --limits FILE TRAFFIC",
+		Short: "Replay past traffic against each limit, on a virtual clock",
+		Long: "Replay past traffic through the real engine on a virtual clock, each limit by itself.\n\n" +
+			"TRAFFIC is an nginx or Apache access log, or CSV with the columns time, key and optionally cost.\n" +
+			"It may be compressed with gzip, or be - for standard input. No store is touched.",
+		Example: "  weir simulate --limits limits.yaml access.log\n" +
+			"  weir simulate --limits limits.yaml --limit api --compare --html report.html requests.csv",
+		Args: arguments("TRAFFIC"),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.simulate(cmd.Context(), &f, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	a.selectionFlags(cmd, &f.selection, "replay only the limit with this `NAME` (repeatable)")
+	flags.BoolVar(&f.compare, "compare", false, "run each quota under all four algorithms")
+	flags.IntVar(&f.top, "top", 5, "list the `N` keys hit hardest")
+	flags.StringVar(&f.html, "html", "", "write a self-contained page of charts to `OUT`")
+	flags.StringVar(&f.svg, "svg", "", "write one limit's charts as an image to `OUT`")
+	flags.StringVar(&f.reading.Time, "time", "", "the `COLUMN` of the time (default time)")
+	flags.StringVar(&f.reading.Key, "key", "", "the `COLUMN` of the key (default key); in an access log: address (default), forwarded or user")
+	flags.StringVar(&f.reading.Cost, "cost", "", "the `COLUMN` of the cost (default cost, if there is one)")
+	flags.StringArrayVar(&f.count, "count", nil, "the limit with this `NAME` counts requests, and ignores costs (repeatable)")
+	flags.StringVar(&f.reading.DefaultCost, "default-cost", "", "the `COST` of a row that has none")
+	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times that name none, and of the report (default UTC)")
+	for _, c := range f.choices() {
+		flags.StringVar(c.value, c.name, "", c.usage+": `"+strings.Join(c.values, "|")+"`")
+		_ = cmd.RegisterFlagCompletionFunc(c.name, cobra.FixedCompletions(c.values, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	}
+	flags.BoolVar(&f.reading.SkipBadRows, "skip-bad-rows", false, "pass over rows that cannot be read, and say how many")
+	return cmd
+}
+
+func (f *simulateFlags) check(path string) (err error) {
+	for _, c := range f.choices() {
+		if *c.value = strings.ToLower(*c.value); *c.value != "" && !slices.Contains(c.values, *c.value) {
+			return wrongCall("--%s is %q; it must be one of %s", c.name, *c.value, strings.Join(c.values, ", "))
+		}
+	}
+	if f.zone != "" {
+		if f.reading.Zone, err = zones.Load(f.zone); err != nil {
+			return wrongCall("--zone: %w", err)
+		}
+	}
+	for _, out := range []string{f.html, f.svg} {
+		if sameFile(out, path) || sameFile(out, f.path) {
+			return wrongCall("%s is read by this command, and would be overwritten; name another file for the charts", out)
+		}
+	}
+	switch cost := f.reading.DefaultCost; {
+	case strings.Trim(cost, "0123456789.,") != "":
+		return wrongCall("--default-cost is %q; it must be a number such as 1", cost)
+	case f.top < 0:
+		return wrongCall("--top is %d; it must be 0 or more", f.top)
+	case path == standardInput && f.path == standardInput:
+		return wrongCall("the limits and the traffic cannot both be standard input")
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, err1 := os.Stat(a)
+	second, err2 := os.Stat(b)
+	return err1 == nil && err2 == nil && os.SameFile(first, second)
+}
+
+func (a *app) simulate(ctx context.Context, f *simulateFlags, path string) error {
+	if err := f.check(path); err != nil {
+		return err
+	}
+	limits, err := a.pick(f.selection)
+	if err != nil {
+		return err
+	}
+	s, err := newSimulation(f, limits, path)
+	if err != nil {
+		return err
+	}
+	bar := startProgress(a.stderr)
+	if s.traffic, err = a.readTraffic(path, f.reading, bar); err == nil {
+		err = s.run(ctx, bar)
+	}
+	bar.stop()
+	if at := new(traffic.Error); errors.As(err, &at) {
+		return fmt.Errorf("%s:%d: %w", s.source, at.Line, at.Err)
+	} else if errors.As(err, new(*os.PathError)) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", s.source, err)
+	}
+	report := s.report()
+	if err := s.writeCharts(report); err != nil {
+		return err
+	}
+	return a.print(report, report.write)
+}
+
+func (a *app) readTraffic(path string, opts traffic.Options, bar *progress) (*traffic.Traffic, error) {
+	in, size := a.stdin, int64(0)
+	if path != standardInput {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		if info, err := f.Stat(); err == nil {
+			size = info.Size()
+		}
+		in = f
+	}
+	var read byteCounter
+	bar.show(func() string {
+		if size > 0 {
+			return fmt.Sprintf("reading, %d%%", min(100*read.Load()/size, 100))
+		}
+		return fmt.Sprintf("reading, %d MB so far", read.Load()/1e6)
+	})
+	return traffic.Read(io.TeeReader(in, &read), opts)
+}

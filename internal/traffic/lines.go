@@ -1,0 +1,138 @@
+package traffic
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	utf16 "golang.org/x/text/encoding/unicode"
+)
+
+const (
+	maxLine = 1 << 20
+	// headLines is how far down the header or the first request may be.
+	headLines = 100
+)
+
+// lines yields the lines of a file, whatever their encoding and their ends.
+type lines struct {
+	scanner *bufio.Scanner
+	ahead   []string
+	number  int // of the line that next returned
+	err     error
+}
+
+func newLines(in io.Reader) (*lines, error) {
+	buffered := bufio.NewReader(in)
+	start, _ := buffered.Peek(4) // an error comes again with the first line
+	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return nil, err
+		}
+		buffered = bufio.NewReader(unzipped)
+		start, _ = buffered.Peek(4)
+	}
+	in = buffered
+	switch s := string(start); {
+	case s == "PK\x03\x04" || s == "\xd0\xcf\x11\xe0":
+		return nil, errors.New("it is a workbook or an archive; save the sheet as CSV")
+	case s == "\xff\xfe\x00\x00" || s == "\x00\x00\xfe\xff":
+		return nil, errors.New("it is in UTF-32; save it as UTF-8")
+	case strings.HasPrefix(s, "\xff\xfe") || len(s) == 4 && s[0] != 0 && s[1] == 0 && s[3] == 0:
+		in = utf16.UTF16(utf16.LittleEndian, utf16.UseBOM).NewDecoder().Reader(in)
+	case strings.HasPrefix(s, "\xfe\xff") || len(s) == 4 && s[0] == 0 && s[1] != 0 && s[2] == 0:
+		in = utf16.UTF16(utf16.BigEndian, utf16.UseBOM).NewDecoder().Reader(in)
+	}
+	l := &lines{scanner: bufio.NewScanner(in)}
+	l.scanner.Buffer(make([]byte, 64<<10), maxLine)
+	l.scanner.Split(splitLines)
+	return l, nil
+}
+
+// splitLines ends a line at LF, CRLF or CR.
+func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	for i, c := range data {
+		switch {
+		case c > '\r':
+		case c == '\r' && i+1 == len(data) && !atEOF:
+			return 0, nil, nil
+		case c == '\r' && i+1 < len(data) && data[i+1] == '\n':
+			return i + 2, data[:i], nil
+		case c == '\r' || c == '\n':
+			return i + 1, data[:i], nil
+		}
+	}
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+func (l *lines) scan() (string, bool) {
+	switch {
+	case l.err != nil:
+	case l.number == math.MaxInt32:
+		l.err = fmt.Errorf("it has more than %d lines", math.MaxInt32)
+	case l.scanner.Scan():
+		// Files that were joined have a byte-order mark at each seam.
+		return strings.TrimPrefix(l.scanner.Text(), "\ufeff"), true
+	case errors.Is(l.scanner.Err(), bufio.ErrTooLong):
+		l.err = &Error{l.number + len(l.ahead) + 1, errors.New("it is longer than 1 MiB")}
+	default:
+		l.err = l.scanner.Err()
+	}
+	return "", false
+}
+
+// peek returns the first lines, which next will return again.
+func (l *lines) peek() []string {
+	for len(l.ahead) < headLines {
+		line, ok := l.scan()
+		if !ok {
+			break
+		}
+		l.ahead = append(l.ahead, line)
+	}
+	return l.ahead
+}
+
+func (l *lines) next() (line string, ok bool) {
+	if ok = len(l.ahead) > 0; ok {
+		line, l.ahead = l.ahead[0], l.ahead[1:]
+	} else {
+		line, ok = l.scan()
+	}
+	if ok {
+		l.number++
+	}
+	return line, ok
+}
+
+// legacy reads text that is not UTF-8 as Windows-1252.
+func legacy(text string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	runes := make([]rune, len(text))
+	for i := range len(text) {
+		runes[i] = charmap.Windows1252.DecodeByte(text[i])
+	}
+	return string(runes)
+}
+
+// trim removes spaces, and the invisible characters that pasting leaves behind.
+func trim(text string) string {
+	if n := len(text); n == 0 || text[0]-'!' <= '~'-'!' && text[n-1]-'!' <= '~'-'!' {
+		return text
+	}
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || r == '\x1a' })
+}
