@@ -1,0 +1,133 @@
+package paginate
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A reply is a page with what is needed to find the next one.
+type reply struct {
+	*Page
+	url       *url.URL // after any redirects
+	noContent bool
+	root      json.RawMessage
+	members   object // of root, if that is an object
+}
+
+// parse checks that the body is a page, and finds its items.
+func (l *listing) parse(r *reply) error {
+	if l.Raw || r.noContent {
+		return nil
+	}
+	r.root = trimJSON(r.Body)
+	if r.members = asObject(r.root); r.members == nil && !json.Valid(r.root) {
+		return r.notJSON()
+	}
+	items, found := r.lookup(l.Items)
+	isArray := found && items[0] == '['
+	if isArray {
+		if err := json.Unmarshal(items, &r.Items); err != nil {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+	}
+	if len(r.Items) == 0 {
+		if err := r.complaint(); err != nil {
+			return err
+		}
+	}
+	switch {
+	case isArray, !l.needsItems, string(items) == "null", !found && l.OmitsEmpty && r.members != nil:
+		return nil
+	case !found:
+		return fmt.Errorf("%w: it has nothing at %q%s; correct Items, or set OmitsEmpty if the API leaves empty arrays out", ErrMalformed, l.Items, r.keys())
+	case l.Items == "":
+		return fmt.Errorf("%w: it is %s%s; set Items to the path of the array", ErrMalformed, kindOf(items), r.keys())
+	}
+	return fmt.Errorf("%w: %q is %s, not an array", ErrMalformed, l.Items, kindOf(items))
+}
+
+func (r *reply) lookup(path string) (json.RawMessage, bool) {
+	if r.members != nil && path != "" {
+		return r.members.lookup(path)
+	}
+	return lookup(r.root, path)
+}
+
+func (r *reply) notJSON() error {
+	switch encoding := r.Header.Get("Content-Encoding"); {
+	case len(r.root) == 0:
+		return fmt.Errorf("%w: it is empty where JSON was due", ErrMalformed)
+	case r.root[0] == '<':
+		return fmt.Errorf("%w: it is HTML or XML where JSON was due, perhaps a login page or a proxy's", ErrMalformed)
+	case encoding != "" && encoding != "identity":
+		return fmt.Errorf("%w: it is compressed with %.20q; leave Accept-Encoding to the client", ErrMalformed, encoding)
+	}
+	return fmt.Errorf("%w: it is not JSON: %w", ErrMalformed, json.Unmarshal(r.root, new(json.RawMessage)))
+}
+
+// complaint finds the error in a body that came with a successful status, as
+// GraphQL's and Slack's do.
+func (r *reply) complaint() error {
+	for _, key := range []string{"errors", "error"} {
+		value := r.members[key]
+		if blank(value) || string(value) == "0" {
+			continue
+		}
+		for _, path := range []string{"0.message", "message", "0", ""} {
+			if message, ok := lookup(value, path); ok && message[0] == '"' {
+				return fmt.Errorf("%w: it reports an error: %q", ErrMalformed, plain(message))
+			}
+		}
+		return fmt.Errorf("%w: it reports an error in %q", ErrMalformed, key)
+	}
+	return nil
+}
+
+// keys lists the first of the body's keys, to help with a wrong path.
+func (r *reply) keys() string {
+	if len(r.members) == 0 {
+		return ""
+	}
+	keys := slices.Sorted(maps.Keys(r.members))
+	return fmt.Sprintf(" (its keys include %q)", keys[:min(len(keys), 10)])
+}
+
+func (r *reply) flag(path string) (bool, error) {
+	value, ok := r.lookup(path)
+	if !ok {
+		return false, fmt.Errorf("%w: it has no flag at %q%s", ErrMalformed, path, r.keys())
+	}
+	more, err := strconv.ParseBool(plain(value))
+	if err != nil {
+		return false, fmt.Errorf("%w: %q is %s, not true or false", ErrMalformed, path, kindOf(value))
+	}
+	return more, nil
+}
+
+// misspelt reports a key that differs from a missing one only in case or
+// punctuation. Without it, "nextPage" for "next-page" would look like a listing
+// of one page.
+func (r *reply) misspelt(path string) error {
+	siblings, name := r.members, path
+	if dot := strings.LastIndexByte(path, '.'); dot > 0 {
+		if parent, ok := r.lookup(path[:dot]); ok {
+			siblings, name = asObject(parent), path[dot+1:]
+		}
+	}
+	var near string
+	for key, value := range siblings {
+		if squash(key) == squash(name) && !blank(value) {
+			near = min(cmp.Or(near, key), key)
+		}
+	}
+	if near == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: it has no %q, but it has %q", ErrMalformed, name, near)
+}

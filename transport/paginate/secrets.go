@@ -1,0 +1,230 @@
+package paginate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const (
+	// minSecret is the shortest value to look for inside other text. A shorter one
+	// would turn up by chance, and is recognized only as a whole parameter.
+	minSecret = 8
+
+	maxErrorText = 1000
+)
+
+// The parts of a URL that an error's text must not quote.
+var (
+	queryText    = regexp.MustCompile(`\?[^\s"=]+=[^\s"]*`)
+	userinfoText = regexp.MustCompile(`//[^\s"/]+@`)
+)
+
+// A piece is part of a stored position: text, or a reference to a value in the
+// caller's request.
+type piece struct {
+	Text string `json:"text,omitempty"`
+	Ref  string `json:"ref,omitempty"`
+	// Escaped says that the value is written as in a query.
+	Escaped bool `json:"escaped,omitempty"`
+}
+
+// A secret is a value to keep out of resume points and errors.
+type secret struct {
+	value string
+	// ref finds it again in the caller's request. It is empty if the client added it.
+	ref string
+}
+
+// secrets knows the credentials of one walk.
+type secrets struct {
+	values map[string]string // everything in the request that a ref can name
+	known  []secret          // longest first
+}
+
+func newSecrets(req *http.Request, body []byte) *secrets {
+	s := &secrets{values: map[string]string{}}
+	note := func(ref, value string, sensitive bool) {
+		if _, ok := s.values[ref]; !ok {
+			s.values[ref] = value
+		}
+		if sensitive && s.values[ref] == value {
+			s.add(secret{value, ref})
+		}
+	}
+	// Any part of the URL may be a credential, whatever it is called.
+	for _, q := range splitQuery(req.URL.RawQuery) {
+		note(Query(q.name).id(), q.value, maybeSecret(q.name) || len(q.value) >= 2*minSecret)
+	}
+	for i, segment := range strings.Split(req.URL.EscapedPath(), "/") {
+		note(fmt.Sprint("path ", i), segment, len(segment) >= 2*minSecret)
+	}
+	for _, f := range bodyFields(req.Header, body) {
+		note(Body(f.path).id(), f.value, maybeSecret(f.key))
+	}
+	for _, c := range credentials(req) {
+		note(c.ref, c.value, true)
+	}
+	return s
+}
+
+// credentials returns those in a request's headers and userinfo.
+func credentials(req *http.Request) []secret {
+	var found []secret
+	if user := req.URL.User; user != nil {
+		password, _ := user.Password()
+		found = append(found, secret{user.Username(), "user"}, secret{password, "password"})
+	} else if user, password, ok := req.BasicAuth(); ok {
+		found = append(found, secret{user, "user"}, secret{password, "password"})
+	}
+	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
+		if values := req.Header[name]; len(values) > 0 && maybeSecret(name) && name != "Cookie" {
+			// The last word, to leave out a scheme such as Bearer.
+			found = append(found, secret{values[0][strings.LastIndexByte(values[0], ' ')+1:], Header(name).id()})
+		}
+	}
+	for _, c := range req.Cookies() {
+		found = append(found, secret{c.Value, "cookie " + c.Name})
+	}
+	return found
+}
+
+func (s *secrets) add(c secret) {
+	if c.value == "" || slices.ContainsFunc(s.known, func(k secret) bool { return k.value == c.value }) {
+		return
+	}
+	s.known = append(s.known, c)
+	slices.SortStableFunc(s.known, func(a, b secret) int { return cmp.Compare(len(b.value), len(a.value)) })
+}
+
+// learn notes the credentials that the client's transport added to a request.
+func (s *secrets) learn(asked *http.Request, resp *http.Response) {
+	sent := resp.Request
+	for sent != nil && sent.Response != nil { // back through any redirects
+		sent = sent.Response.Request
+	}
+	if sent == nil || sent.URL == nil {
+		return
+	}
+	found := credentials(sent)
+	own := splitQuery(asked.URL.RawQuery)
+	for _, q := range splitQuery(sent.URL.RawQuery) {
+		if maybeSecret(q.name) && !slices.ContainsFunc(own, func(o pair) bool { return o.value == q.value }) {
+			found = append(found, secret{value: q.value})
+		}
+	}
+	// A signature is new on each request, so the list must not grow without end.
+	const most = 256
+	for _, c := range found {
+		if len(s.known) < most && len(c.value) >= minSecret {
+			s.add(secret{value: c.value})
+		}
+	}
+}
+
+// conceal turns a position into pieces that hold no credential.
+func (s *secrets) conceal(at position, isURL bool) []piece {
+	path, query, _ := strings.Cut(string(at), "?")
+	if !isURL {
+		return s.split(nil, string(at))
+	}
+	pieces, separator := s.split(nil, path), "?"
+	for _, q := range splitQuery(query) {
+		ref := Query(q.name).id()
+		own, has := s.values[ref]
+		name, _, valued := strings.Cut(q.raw, "=")
+		switch {
+		case has && valued && (own == q.value || surelySecret(q.name)):
+			pieces = append(appendText(pieces, separator+name+"="), piece{Ref: ref, Escaped: true})
+		case surelySecret(q.name), slices.Contains(s.known, secret{value: q.value}):
+			continue // the client adds it again, or the server will say that it is missing
+		default:
+			pieces = s.split(pieces, separator+q.raw)
+		}
+		separator = "&"
+	}
+	return pieces
+}
+
+// split appends text to pieces, with a reference in place of each secret in it.
+func (s *secrets) split(pieces []piece, text string) []piece {
+	for _, k := range s.known {
+		for i, form := range []string{k.value, url.QueryEscape(k.value)} {
+			if len(k.value) < minSecret || !strings.Contains(text, form) {
+				continue
+			}
+			for n, between := range strings.Split(text, form) {
+				if n > 0 {
+					pieces = append(pieces, piece{Ref: cmp.Or(k.ref, "that the client added"), Escaped: i == 1})
+				}
+				pieces = s.split(pieces, between)
+			}
+			return pieces
+		}
+	}
+	return appendText(pieces, text)
+}
+
+func appendText(pieces []piece, text string) []piece {
+	switch last := len(pieces) - 1; {
+	case text == "":
+	case last >= 0 && pieces[last].Ref == "":
+		pieces[last].Text += text
+	default:
+		pieces = append(pieces, piece{Text: text})
+	}
+	return pieces
+}
+
+// reveal undoes conceal, with the values that the request has now.
+func (s *secrets) reveal(pieces []piece) (position, error) {
+	var at strings.Builder
+	for _, p := range pieces {
+		value, ok := s.values[p.Ref]
+		switch {
+		case p.Ref == "":
+			value = p.Text
+		case !ok:
+			return "", fmt.Errorf("%w: it needs a value that this request lacks: %.100q", ErrOtherListing, p.Ref)
+		case p.Escaped:
+			value = url.QueryEscape(value)
+		}
+		at.WriteString(value)
+	}
+	return position(at.String()), nil
+}
+
+// scrub hides the credentials that a server or a client put in an error's text,
+// and then cuts it to a readable length.
+func (s *secrets) scrub(err error) error {
+	text := userinfoText.ReplaceAllString(queryText.ReplaceAllString(err.Error(), "?[redacted]"), "//")
+	for _, k := range s.known {
+		if len(k.value) >= minSecret/2 {
+			text = strings.NewReplacer(k.value, "[redacted]", url.QueryEscape(k.value), "[redacted]").Replace(text)
+		}
+	}
+	if len(text) > maxErrorText {
+		text = strings.ToValidUTF8(text[:maxErrorText], "") + "..."
+	}
+	if text == err.Error() {
+		return err
+	}
+	return &scrubbedError{text, err}
+}
+
+// A scrubbedError matches what its cause does, but does not unwrap to it: error
+// reporters print every link of a chain.
+type scrubbedError struct {
+	text  string
+	cause error
+}
+
+func (e *scrubbedError) Error() string        { return e.text }
+func (e *scrubbedError) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e *scrubbedError) As(target any) bool   { return errors.As(e.cause, target) }

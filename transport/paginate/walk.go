@@ -1,0 +1,174 @@
+package paginate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// A walk is one loop over a listing.
+type walk struct {
+	*listing
+	client  *http.Client
+	secrets *secrets
+
+	at     position
+	state  stored      // but for its At, which is made from at
+	resume ResumePoint // state, as it is handed out
+
+	asked    map[digest]bool // positions
+	received map[digest]bool // pages' items
+	first    int64           // the number of this loop's first page
+	keys     []string        // of the last body that had any
+}
+
+// run hands each page to deliver, which says whether to go on. Its error is an
+// *Error.
+func run(ctx context.Context, client *http.Client, prepare func() (*listing, error), from ResumePoint, deliver func(*Page) (bool, error)) error {
+	state := from.state()
+	l, err := prepare()
+	if err != nil {
+		return &Error{Page: state.Pages + 1, Resume: from, Err: err}
+	}
+	w := &walk{
+		listing: l, client: cmp.Or(client, http.DefaultClient), secrets: newSecrets(l.req, l.body),
+		at: l.Scheme.start(), state: state, resume: from,
+		asked: map[digest]bool{}, received: map[digest]bool{state.Last: true}, first: state.Pages + 1,
+	}
+	if err = w.restore(); err == nil {
+		err = w.pages(ctx, deliver)
+	}
+	if err != nil {
+		return &Error{Page: w.state.Pages + 1, Resume: w.resume, Err: w.secrets.scrub(err)}
+	}
+	return nil
+}
+
+func (w *walk) restore() error {
+	if w.resume == (ResumePoint{}) {
+		return nil
+	}
+	if w.state.Listing != w.fingerprint {
+		return fmt.Errorf("%w: the method, host, path, query, body or scheme has changed, or the size of numbered pages", ErrOtherListing)
+	}
+	if w.state.Done {
+		return nil
+	}
+	var err error
+	if w.at, err = w.secrets.reveal(w.state.At); err == nil && !w.Scheme.accepts(w.at) {
+		err = fmt.Errorf("%w: it holds no %s", ErrOtherListing, w.Scheme.kind)
+	}
+	return err
+}
+
+func (w *walk) pages(ctx context.Context, deliver func(*Page) (bool, error)) error {
+	for fetched := 0; !w.state.Done; fetched++ {
+		if fetched == w.MaxPages {
+			return fmt.Errorf("%w: MaxPages is %d", ErrTooManyPages, w.MaxPages)
+		}
+		if fetched > 0 && w.Pause > 0 {
+			select {
+			case <-time.After(w.Pause):
+			case <-ctx.Done():
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if more, err := w.step(ctx, deliver); !more || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// step fetches and delivers one page, and moves on.
+func (w *walk) step(ctx context.Context, deliver func(*Page) (bool, error)) (bool, error) {
+	r, err := w.fetch(ctx, w.at, w.state.Pages+1)
+	if err != nil {
+		return false, err
+	}
+	if err := w.resembles(r); err != nil {
+		return false, err
+	}
+	w.asked[digestOf([]byte(w.at))] = true
+	if w.Scheme.followsURL() {
+		w.asked[digestOf([]byte(positionOf(r.url)))] = true
+	}
+
+	var next position
+	var deadEnd error
+	if w.Stop == nil || !w.Stop(r.Page) {
+		next, deadEnd = w.next(w.at, r)
+	}
+	after := stored{Listing: w.fingerprint, Pages: r.Number, Last: digestOf(r.Items...), Done: next == ""}
+	after.At = w.secrets.conceal(next, w.Scheme.followsURL())
+	target := digestOf(encode(stored{At: after.At}))
+	circles := next != "" && (w.asked[digestOf([]byte(next))] || target == w.state.Loop)
+	if circles {
+		after.Loop = target
+		deadEnd = fmt.Errorf("%w: this one leads to a page that was already fetched", ErrLoop)
+	}
+	// A count never repeats, so there the same items are the only sign of a loop.
+	// Elsewhere two pages may just be alike.
+	if len(r.Items) > 0 && w.received[after.Last] && !w.state.Delivered && (circles || w.Scheme.counts()) {
+		return false, fmt.Errorf("%w: this one repeats an earlier page; check that the API takes the %s as it is sent", ErrLoop, w.Scheme.kind)
+	}
+	w.received[after.Last] = true
+
+	// A page that leads nowhere is still good. Resuming fetches it again, only to see
+	// whether it now leads on.
+	if deadEnd != nil {
+		next, after.At = w.at, w.secrets.conceal(w.at, w.Scheme.followsURL())
+		after.Pages, after.Done, after.Delivered = w.state.Pages, false, true
+	}
+	resume := after.point()
+	r.Next = resume
+	if !w.state.Delivered {
+		if more, err := deliver(r.Page); !more {
+			return false, err
+		}
+	}
+	w.at, w.state, w.resume = next, after, resume
+	if w.Checkpoint != nil {
+		if err := w.Checkpoint(ctx, resume); err != nil {
+			return false, fmt.Errorf("saving the checkpoint: %w", err)
+		}
+	}
+	return true, deadEnd
+}
+
+// resembles catches an error message that came with a successful status, where no
+// array of items is due whose absence would give it away.
+func (w *walk) resembles(r *reply) error {
+	if w.needsItems {
+		return nil
+	}
+	known := func(key string) bool { return r.members[key] != nil }
+	if len(r.members) > 0 && r.Number > w.first && !slices.ContainsFunc(w.keys, known) {
+		return fmt.Errorf("%w: it has no key in common with the pages before it%s", ErrMalformed, r.keys())
+	}
+	if len(r.members) > 0 || r.Number == w.first {
+		w.keys = slices.Collect(maps.Keys(r.members))
+	}
+	return nil
+}
+
+// A digest stands for a position or a page, so that neither need be kept.
+type digest string
+
+func digestOf(parts ...json.RawMessage) digest {
+	h := sha256.New()
+	for _, part := range parts {
+		h.Write(part)
+		h.Write([]byte{0})
+	}
+	return digest(hex.EncodeToString(h.Sum(nil)[:12]))
+}
