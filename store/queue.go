@@ -27,7 +27,7 @@ type Queue interface {
 	GetJob(ctx context.Context, id string) (j Job, now time.Time, err error)
 
 	// ClaimJobs leases jobs that are due, earliest first. It passes over records
-	// of an unknown format.
+	// of an unknown format, and may leave some for the next call if they are large.
 	ClaimJobs(ctx context.Context, c *Claim) error
 
 	// DeadJobs returns dead letters in order of Due, and then of the bytes of ID.

@@ -51,10 +51,10 @@ func UnixMicro(t time.Time) int64 {
 	switch {
 	case t.Unix() < 0:
 		return 0
-	case t.Unix() >= most/1_000_000:
+	case t.Unix() > most/1_000_000:
 		return most
 	}
-	return t.Add(time.Microsecond - 1).UnixMicro()
+	return min(t.Add(time.Microsecond-1).UnixMicro(), most)
 }
 
 // Claimable reports whether a record in state s can be claimed once it is due.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -201,6 +202,9 @@ func (s *Store) transact(f func(*tx)) (err error) {
 		return s.unavailable(err)
 	}
 	defer func() { _ = btx.Rollback() }()
+	if info, err := file.Stat(); err == nil && info.Size() < btx.Size() {
+		return fmt.Errorf("%w: the queue file %s is damaged: it has %d of its %d bytes", store.ErrFormat, s.path, info.Size(), btx.Size())
+	}
 	t := &tx{now: s.now().UnixMicro()}
 	if err := t.open(btx); err != nil {
 		return fmt.Errorf("%w: %s %w", store.ErrFormat, s.path, err)
@@ -242,17 +246,9 @@ func (s *Store) lock(file **os.File) (*bolt.DB, error) {
 }
 
 func (s *Store) openError(err error) error {
-	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrVersionMismatch) || errors.Is(err, bolterrors.ErrChecksum) {
+	short := strings.Contains(err.Error(), "file size too small") // bbolt has no value for it
+	if short || errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrVersionMismatch) || errors.Is(err, bolterrors.ErrChecksum) {
 		return fmt.Errorf("%w: %s is no queue file: %w", store.ErrFormat, s.path, err)
-	}
-	if _, system := errors.AsType[interface {
-		error
-		Timeout() bool
-	}](err); !system {
-		// bbolt has no error value for a file that is too short.
-		if info, statErr := os.Stat(s.path); statErr == nil && info.Size() < 4*int64(os.Getpagesize()) {
-			return fmt.Errorf("%w: %s is no queue file: %w", store.ErrFormat, s.path, err)
-		}
 	}
 	return s.unavailable(err)
 }
