@@ -1,0 +1,204 @@
+package transport
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	statusCalmDown   = 420 // an older 429
+	statusOverloaded = 529
+)
+
+// Advice is what one response says about sending more.
+type Advice struct {
+	// Throttled reports a refusal for rate or quota. An overload, such as a 503, is
+	// not one.
+	Throttled bool
+	// Retry reports that the request is worth sending again, if it is safe to repeat.
+	// A request that was Throttled always is safe.
+	Retry bool
+	// Wait is how long the next request on this quota must wait, before any jitter or
+	// cap. A success that used up a quota has one too.
+	Wait time.Duration
+	// HasWait is false if a wait is called for and the response has no usable hint.
+	HasWait bool
+	// Quotas are those that the response reports, in order of name.
+	Quotas []Quota
+
+	invited bool // the provider said in so many words to retry
+}
+
+// A Dialect reads a provider's own way of speaking. It is called for each response
+// with the advice of the general rules, and changes what they got wrong. If it adds
+// a quota that is spent, that sets the wait unless there is one.
+//
+// body is the first 64 KiB of a response with a status of 400 or more, and
+// otherwise nil. A dialect must not read resp.Body, or keep body.
+type Dialect func(resp *http.Response, body []byte, now time.Time, a *Advice)
+
+// dialectKey finds, in the request of a failed response, the dialect of the
+// transport that got it.
+type dialectKey struct{}
+
+// Advise says what a response asks of its client, when the local clock reads now.
+// It knows Retry-After and its variants in milliseconds, every draft of the IETF's
+// RateLimit fields, the X-RateLimit family in its many spellings, and the usual
+// hints in JSON error bodies. A failure that came through a [Transport] is also
+// read in that transport's [Dialect].
+//
+// A hint that is malformed, or more than 366 days away, is ignored. Times of day
+// are measured from the response's Date, so the two clocks need not agree.
+//
+// It may read up to 64 KiB of an error's body, for up to a second, and then
+// replaces resp.Body with one that gives the whole.
+func Advise(resp *http.Response, now time.Time) Advice {
+	if resp == nil {
+		return Advice{}
+	}
+	var dialect Dialect
+	if resp.Request != nil {
+		dialect, _ = resp.Request.Context().Value(dialectKey{}).(Dialect)
+	}
+	return adviseIn(dialect, resp, now)
+}
+
+func adviseIn(dialect Dialect, resp *http.Response, now time.Time) Advice {
+	h, status := canonical(resp.Header), resp.StatusCode
+	a := Advice{Quotas: readQuotas(nil, h, now)}
+	var body []byte
+	if status < http.StatusBadRequest {
+		a.waitForQuotas(true)
+	} else {
+		if dialect != nil || mayRefuse(status) || status == http.StatusServiceUnavailable {
+			body = peek(resp)
+		}
+		a.readFailure(status, h, readErrorBody(body), now)
+	}
+	slices.SortFunc(a.Quotas, func(p, q Quota) int { return strings.Compare(p.Name, q.Name) })
+	if dialect != nil {
+		known := len(a.Quotas)
+		if dialect(resp, body, now, &a); len(a.Quotas) > known && a.Wait == 0 {
+			a.waitForQuotas(a.HasWait)
+		}
+		if a.HasWait = a.HasWait || a.Wait > 0; a.Wait < 0 || a.Wait > maxHint {
+			a.Wait, a.HasWait = 0, false
+		}
+	}
+	return a
+}
+
+// mayRefuse reports whether some provider refuses with this status.
+func mayRefuse(status int) bool {
+	return status == http.StatusTooManyRequests || status == statusCalmDown || status == http.StatusForbidden || status == http.StatusBadRequest
+}
+
+func (a *Advice) readFailure(status int, h http.Header, body errorBody, now time.Time) {
+	a.Quotas = readQuotas(a.Quotas, body.header, now)
+	spent := slices.ContainsFunc(a.Quotas, func(q Quota) bool { return q.Remaining == 0 })
+	wait, hinted := retryAfter(h, now)
+	switch status {
+	case http.StatusTooManyRequests, statusCalmDown:
+		a.Throttled = true
+	case http.StatusForbidden:
+		a.Throttled = spent || hinted || body.limited || body.spent || body.speaksOfLimit()
+	case http.StatusBadRequest: // it may be a plain mistake in the request that used up a quota
+		a.Throttled = body.limited
+	}
+	a.Retry = a.Throttled || status >= http.StatusInternalServerError && status != http.StatusNotImplemented && status != http.StatusHTTPVersionNotSupported
+	// Salesforce has one code for too many at once and for a day's allowance.
+	if a.Throttled && (body.spent || spent && h["Sforce-Limit-Info"] != nil) {
+		a.Retry = false
+	}
+	if retry, ok := shouldRetry(h); ok {
+		a.Retry, a.invited = retry, retry
+	}
+
+	waits := a.Throttled || a.Retry || status >= http.StatusInternalServerError
+	if !hinted && waits {
+		wait, hinted = body.retryAfter(now)
+	}
+	if hinted && waits {
+		a.Wait, a.HasWait = wait, true
+		return
+	}
+	if a.waitForQuotas(!waits); a.HasWait || !a.Throttled {
+		return
+	}
+	if a.Wait, a.HasWait = bareReset(h, now); !a.HasWait && strings.Contains(strings.ToLower(body.message), "secondary rate limit") {
+		a.Wait, a.HasWait = time.Minute, true // GitHub's rule for a refusal that has no hint
+	}
+}
+
+// waitForQuotas sets the wait to the latest reset of a spent quota. If none is
+// spent, free says whether that means there is no need to wait.
+func (a *Advice) waitForQuotas(free bool) {
+	for _, q := range a.Quotas {
+		if q.Remaining == 0 {
+			a.Wait, free = max(a.Wait, q.Reset), false
+		}
+	}
+	a.HasWait = free || a.Wait > 0
+}
+
+// retryAfter returns the most exact hint in a header. Of repeated ones it takes the longest.
+func retryAfter(h http.Header, now time.Time) (wait time.Duration, ok bool) {
+	for _, name := range [...]string{"Retry-After-Ms", "X-Ms-Retry-After-Ms", "Retry-After", "X-Retry-After", "X-Ratelimit-Retry-After"} {
+		for _, value := range h[name] {
+			d, valid := parseSpan(value, time.Millisecond)
+			if !strings.HasSuffix(name, "-Ms") {
+				d, valid = parseWaits(value, h, now)
+			}
+			if valid {
+				wait, ok = max(wait, d), true
+			}
+		}
+		if ok {
+			break
+		}
+	}
+	return wait, ok
+}
+
+// parseWaits reads a wait, or several that a proxy has joined with commas.
+func parseWaits(value string, h http.Header, now time.Time) (wait time.Duration, ok bool) {
+	if wait, ok = parseWait(value, h, now); ok {
+		return wait, true
+	}
+	for part := range strings.SplitSeq(value, ",") {
+		d, ok := parseSpan(part, time.Second)
+		if !ok {
+			return 0, false
+		}
+		wait = max(wait, d)
+	}
+	return wait, true
+}
+
+// bareReset reads a reset that comes with no count of what remains.
+func bareReset(h http.Header, now time.Time) (time.Duration, bool) {
+	for _, prefix := range plainPrefixes {
+		if reset, ok := parseWait(h.Get(prefix+"Reset"), h, now); ok && reset > 0 && h[prefix+"Remaining"] == nil {
+			return reset, true
+		}
+	}
+	return 0, false
+}
+
+// shouldRetry reads a header such as X-Should-Retry. A no wins over a yes.
+func shouldRetry(h http.Header) (retry, ok bool) {
+	for name, values := range h {
+		if !strings.HasSuffix(name, "Should-Retry") || len(values) == 0 {
+			continue
+		}
+		switch strings.ToLower(strings.TrimSpace(values[0])) {
+		case "false":
+			return false, true
+		case "true":
+			retry, ok = true, true
+		}
+	}
+	return retry, ok
+}

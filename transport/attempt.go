@@ -1,0 +1,214 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/transport/internal/quota"
+)
+
+// An attempt is one try at a request, and what came of it.
+type attempt struct {
+	req    *http.Request
+	key    string // the quota key, once it is known
+	resend int
+	// watch asks to find out whether a failed request can have left.
+	watch bool
+
+	tried    bool // it reached the base transport
+	ctx      context.Context
+	start    time.Time // set only for an observer
+	duration time.Duration
+	degraded bool
+
+	resp      *http.Response
+	advice    Advice
+	err       error
+	neverSent bool
+}
+
+// send makes one attempt: it waits for leave, sends, and learns from the answer.
+// It closes the request's body on every path.
+func (t *Transport) send(a *attempt) {
+	ctx := a.req.Context()
+	var p pass
+	if a.err = ctx.Err(); a.err == nil {
+		p, a.err = t.admit(a)
+	}
+	if a.err != nil {
+		closeBody(a.req)
+		return
+	}
+	returned := false
+	defer func() {
+		if !returned { // Sign failed, or the user's code panicked
+			t.abandon(ctx, &p)
+		}
+	}()
+	req, err := t.sign(a.req)
+	if err != nil {
+		closeBody(a.req)
+		a.err = err
+		return
+	}
+	cancel := t.exchange(a, req)
+
+	var quotas [8]Quota
+	var readings [len(quotas)]quota.Reading
+	if a.resp != nil && (t.retries || t.quotas != nil || t.metered()) {
+		a.advice = t.advise(a.resp, req, quotas[:0], readings[:0], &p)
+	} else if t.quotas != nil {
+		p.ticket.Return(quota.Outcome{Kind: quota.Failed}, nil)
+	}
+	returned = true
+	t.watchBody(a, p.charged, cancel)
+}
+
+// advise reads a response, and returns the attempt's ticket with what it said.
+// A plain success needs no advice, and is read in the caller's buffers.
+func (t *Transport) advise(resp *http.Response, req *http.Request, quotas []Quota, readings []quota.Reading, p *pass) Advice {
+	if resp.Request == nil {
+		resp.Request = req
+	}
+	var advice Advice
+	if t.opts.Dialect == nil && resp.StatusCode < http.StatusBadRequest {
+		if t.quotas != nil {
+			quotas = readQuotas(quotas, canonical(resp.Header), time.Time{})
+		}
+	} else {
+		if t.opts.Dialect != nil && resp.StatusCode >= http.StatusBadRequest {
+			resp.Request = resp.Request.WithContext(context.WithValue(resp.Request.Context(), dialectKey{}, t.opts.Dialect))
+		}
+		advice = adviseIn(t.opts.Dialect, resp, time.Now())
+		quotas = advice.Quotas
+	}
+	if t.quotas != nil {
+		for i := range quotas {
+			if q := &quotas[i]; !q.concurrent && q.Remaining >= 0 {
+				readings = append(readings, q.reading())
+			}
+		}
+		p.ticket.Return(t.outcomeOf(resp.StatusCode, &advice), readings)
+	}
+	return advice
+}
+
+func (t *Transport) outcomeOf(status int, advice *Advice) quota.Outcome {
+	overloaded := status == http.StatusServiceUnavailable || status == statusOverloaded
+	switch {
+	case advice.HasWait && (advice.Throttled || overloaded):
+		return quota.Outcome{Kind: quota.Refused, Pause: advice.Wait, Hinted: true}
+	case advice.Retry && (advice.Throttled || overloaded && t.opts.Adaptive):
+		// With no hint, everyone waits as long as a first retry would, within reason.
+		pause := time.Second
+		if t.opts.Backoff.Retries() > 0 {
+			pause = min(t.opts.Backoff.WithJitter(0).Delay(1), 2*time.Second, t.opts.MaxPause)
+		}
+		return quota.Outcome{Kind: quota.Refused, Pause: pause}
+	case status < http.StatusMultipleChoices || status == http.StatusNotModified:
+		return quota.Outcome{Kind: quota.Succeeded}
+	}
+	return quota.Outcome{Kind: quota.Failed}
+}
+
+func (t *Transport) sign(req *http.Request) (*http.Request, error) {
+	if t.opts.Sign == nil {
+		return req, nil
+	}
+	req = cloneRequest(req)
+	if err := withSpareBody(req, t.opts.Sign); err != nil {
+		return nil, fmt.Errorf("weir: signing the request: %w", err)
+	}
+	return req, nil
+}
+
+func cloneRequest(req *http.Request) *http.Request {
+	req = req.Clone(req.Context())
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	return req
+}
+
+// exchange hands req to the base transport. If it returns a function, that must be
+// called when the response's body is done with.
+func (t *Transport) exchange(a *attempt, req *http.Request) (cancel func()) {
+	ctx, changed := req.Context(), a.watch || t.opts.AttemptTimeout > 0
+	if t.observer != nil && t.retries {
+		a.start = time.Now()
+		if tracer, ok := t.observer.(weir.Tracer); ok {
+			ctx, changed = tracer.Begin(ctx, a.event()), true
+		}
+	}
+	a.tried, a.ctx = true, ctx
+	var conn *connWatch
+	if a.watch {
+		conn = new(connWatch)
+		ctx = conn.attach(ctx)
+	}
+	var timer *time.Timer
+	if t.opts.AttemptTimeout > 0 {
+		ctx, cancel = context.WithCancel(ctx)
+		timer = time.AfterFunc(t.opts.AttemptTimeout, cancel)
+	}
+	if changed {
+		req = req.WithContext(ctx)
+	}
+
+	a.resp, a.err = t.next().RoundTrip(req)
+	switch {
+	case a.err != nil:
+		a.resp = nil
+	case a.resp == nil:
+		a.err = fmt.Errorf("weir: the base transport, a %T, returned neither a response nor an error", t.next())
+	case a.resp.Body == nil:
+		a.resp.Body = http.NoBody
+	}
+	a.neverSent = a.err != nil && conn != nil && conn.neverSent(a.err)
+	if timer != nil && !timer.Stop() && a.req.Context().Err() == nil {
+		if a.resp != nil {
+			a.resp.Body.Close()
+		}
+		a.resp, a.err = nil, &timeoutError{t.opts.AttemptTimeout}
+	}
+	if a.err != nil {
+		a.err = withoutSecrets(a.err, req)
+	}
+	if !a.start.IsZero() {
+		a.duration = time.Since(a.start)
+	}
+	return cancel
+}
+
+// A connWatch sees whether a request ever had a connection.
+type connWatch struct{ asked, got atomic.Bool }
+
+func (w *connWatch) attach(ctx context.Context) context.Context {
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { w.asked.Store(true) },
+		GotConn: func(httptrace.GotConnInfo) { w.got.Store(true) },
+	})
+}
+
+func (w *connWatch) neverSent(err error) bool {
+	if w.got.Load() {
+		return false
+	}
+	op, ok := errors.AsType[*net.OpError](err)
+	return w.asked.Load() || ok && op.Op == "dial" // not every base transport can be traced
+}
+
+type timeoutError struct{ after time.Duration }
+
+func (e *timeoutError) Error() string {
+	return fmt.Sprintf("weir: no response within the AttemptTimeout of %v", e.after)
+}
+func (*timeoutError) Timeout() bool { return true }
+func (*timeoutError) Unwrap() error { return context.DeadlineExceeded }

@@ -1,0 +1,97 @@
+package transport
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/weirkit/weir"
+)
+
+// ErrCredentials matches the [*ResponseError] of a 401, a 407, or a 403 that is
+// not a refusal for rate or quota.
+var ErrCredentials = errors.New("weir: the provider rejected the credentials")
+
+const maxMessage = 500
+
+// A ResponseError is a response with a status of 400 or more. It holds no
+// credential, path or query.
+//
+// For a rate limit that will pass, [errors.As] also finds a [*weir.LimitedError]
+// in it, which makes a job come back at RetryAt without using an attempt. A spent
+// billing quota is Throttled and not Retry, and has none.
+type ResponseError struct {
+	// Method and Host are the request's, if the response names it.
+	Method, Host string
+	// Status is the response's status code.
+	Status int
+	// Message is the provider's own, on one line of up to 500 characters, or "".
+	Message string
+	// Throttled and Retry are those of [Advice].
+	Throttled, Retry bool
+	// RetryAt is when the provider said to come back, or zero if it did not say.
+	// The LimitedError then gives a minute from the response.
+	RetryAt time.Time
+
+	cause error
+}
+
+// CheckResponse returns nil for a status below 400, and otherwise a
+// [*ResponseError]. Like [Advise] it leaves the body whole; the caller still closes it.
+func CheckResponse(resp *http.Response) error {
+	if resp == nil {
+		return errors.New("weir: there is no response to check")
+	}
+	if resp.StatusCode < http.StatusBadRequest {
+		return nil
+	}
+	now := time.Now()
+	advice := Advise(resp, now)
+	e := &ResponseError{Status: resp.StatusCode, Throttled: advice.Throttled, Retry: advice.Retry, Message: readErrorBody(peek(resp)).message}
+	if req := resp.Request; req != nil && req.URL != nil {
+		e.Method, e.Host, e.Message = cmp.Or(req.Method, http.MethodGet), req.URL.Host, redact(e.Message, req)
+	}
+	e.Message = oneLine(e.Message)
+	if advice.HasWait && (e.Throttled || e.Retry) {
+		e.RetryAt = now.Add(advice.Wait)
+	}
+	switch {
+	case e.Throttled && e.Retry:
+		e.cause = &weir.LimitedError{Limit: e.Host, RetryAt: cmp.Or(e.RetryAt, now.Add(time.Minute))}
+	case e.Throttled:
+	case e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden || e.Status == http.StatusProxyAuthRequired:
+		e.cause = ErrCredentials
+	}
+	return e
+}
+
+func (e *ResponseError) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("%d %s", e.Status, http.StatusText(e.Status)))
+	if e.Host != "" {
+		text = e.Method + " " + e.Host + ": " + text
+	}
+	if e.Message != "" {
+		text += ": " + e.Message
+	}
+	if !e.RetryAt.IsZero() {
+		text += "; come back at " + e.RetryAt.Add(time.Second-1).UTC().Format(time.RFC3339)
+	}
+	return "weir: " + text
+}
+
+// Unwrap returns a [*weir.LimitedError], [ErrCredentials] or nil.
+func (e *ResponseError) Unwrap() error { return e.cause }
+
+// oneLine makes a provider's text fit for a log or a terminal.
+func oneLine(text string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, "?"), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) })
+	line := []rune(strings.Join(words, " "))
+	if len(line) > maxMessage {
+		line = append(line[:maxMessage-1], '…')
+	}
+	return string(line)
+}

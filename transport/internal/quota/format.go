@@ -1,0 +1,96 @@
+package quota
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/weirkit/weir/store"
+)
+
+// version is the first byte of a stored record. Unsigned varints follow, in the
+// order in which encode writes them; each list starts with its length.
+const version = 1
+
+// maxValue keeps sums of stored values far from overflow.
+const maxValue = 1 << 58
+
+func put(b []byte, values ...int64) []byte {
+	for _, v := range values {
+		b = binary.AppendUvarint(b, uint64(max(v, 0)))
+	}
+	return b
+}
+
+func (r *record) encode(b []byte) []byte {
+	b = put(append(b, version), r.sent, r.active, r.heard, r.probeAt, r.pauseUntil, r.refusedAt, r.window, r.resumedAt,
+		r.pace.rate, r.pace.ceiling, r.pace.streak, r.pace.last, int64(len(r.quotas)))
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		b = put(b, int64(q.id), int64(q.scope), q.limit, q.cost, q.fullAfter, q.newest, q.misses, int64(q.nMarks))
+		for _, m := range q.live() {
+			b = put(b, m.remaining, m.at, m.resetAt, m.sent)
+		}
+	}
+	b = put(b, int64(len(r.routes)))
+	for _, rt := range r.routes {
+		b = put(b, int64(rt.id), int64(rt.quotas))
+	}
+	b = put(b, int64(len(r.flights)))
+	for _, f := range r.flights {
+		b = put(b, int64(f.owner), int64(f.quotas), f.count, f.until)
+	}
+	return b
+}
+
+type decoder struct {
+	rest []byte
+	bad  bool
+}
+
+func (d *decoder) upTo(most int64) int64 {
+	v, n := binary.Uvarint(d.rest)
+	if n <= 0 || v > uint64(most) {
+		d.bad, d.rest = true, nil
+		return 0
+	}
+	d.rest = d.rest[n:]
+	return int64(v)
+}
+
+func (d *decoder) value() int64 { return d.upTo(maxValue) }
+func (d *decoder) id() uint32   { return uint32(d.upTo(1<<32 - 1)) }
+
+// decode replaces r. An empty note is a record that knows nothing.
+func (r *record) decode(b []byte) error {
+	r.copyFrom(&record{})
+	if len(b) == 0 {
+		return nil
+	}
+	if b[0] != version {
+		return fmt.Errorf("%w: a provider's quota is recorded in version %d, and this release reads version %d", store.ErrFormat, b[0], version)
+	}
+	d := decoder{rest: b[1:]}
+	r.sent, r.active, r.heard, r.probeAt = d.value(), d.value(), d.value(), d.value()
+	r.pauseUntil, r.refusedAt, r.window, r.resumedAt = d.value(), d.value(), d.upTo(wideOpen), d.value()
+	r.pace = pace{rate: d.upTo(maxRate), ceiling: d.upTo(maxRate), streak: d.value(), last: d.value()}
+	for range d.upTo(maxQuotas) {
+		q := quota{
+			id: d.id(), scope: Scope(d.upTo(int64(Apart))), limit: d.value(), cost: max(d.value(), 1),
+			fullAfter: d.value(), newest: d.value(), misses: d.value(), nMarks: int(d.upTo(2)),
+		}
+		for i := range q.nMarks {
+			q.marks[i] = mark{remaining: d.value(), at: d.value(), resetAt: d.value(), sent: d.value()}
+		}
+		r.quotas = append(r.quotas, q)
+	}
+	for range d.upTo(maxRoutes) {
+		r.routes = append(r.routes, route{id: d.id(), quotas: set(d.id())})
+	}
+	for range d.upTo(int64(len(d.rest))) {
+		r.flights = append(r.flights, flight{owner: d.id(), quotas: set(d.id()), count: int64(d.id()), until: d.value()})
+	}
+	if d.bad || len(d.rest) > 0 {
+		return fmt.Errorf("%w: the record of a provider's quota is damaged", store.ErrFormat)
+	}
+	return nil
+}

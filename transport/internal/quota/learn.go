@@ -1,0 +1,253 @@
+package quota
+
+import "time"
+
+// A Kind is the way in which a request ended.
+type Kind uint8
+
+const (
+	// Unsent never left.
+	Unsent Kind = iota
+	// Succeeded got a status below 300, or 304.
+	Succeeded
+	// Failed got any other answer that is no reason to slow down, or none.
+	Failed
+	// Refused was told to slow down.
+	Refused
+)
+
+// An Outcome is what came of a request.
+type Outcome struct {
+	Kind Kind
+	// Pause is how long a refusal asks everyone to wait.
+	Pause time.Duration
+	// Hinted says that the provider chose Pause.
+	Hinted bool
+}
+
+// A Reading is what one response says of one quota.
+type Reading struct {
+	ID               uint32
+	Scope            Scope
+	Limit, Remaining int64
+	// Reset is 0 if the response does not say.
+	Reset time.Duration
+	// Weighted says that a request may use more than 1.
+	Weighted bool
+}
+
+const (
+	// unknownReset is how long a reading holds if the provider does not say.
+	unknownReset = second
+	// maxMisses is how many answers must lack a quota before it is dropped.
+	maxMisses = 3
+)
+
+// learn ends the flight of a request, and notes what its response said.
+func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owner uint32, now int64) {
+	if s.tracked {
+		r.fly(owner, s.quotas, -1, now)
+	}
+	if o.Kind == Unsent {
+		return
+	}
+	var reported, scoped set
+	for _, reading := range readings {
+		i := r.slot(reading)
+		r.quotas[i].read(reading, s, r.sent, now)
+		reported |= 1 << i
+		if reading.Scope != General {
+			scoped |= 1 << i
+		}
+	}
+	r.learnRoute(s, o, scoped)
+	if o.Kind == Failed && reported == 0 {
+		r.heard = min(r.heard+1, enoughHeard)
+		r.writeOff(s.quotas, 1)
+	} else {
+		r.heard = enoughHeard
+	}
+	switch o.Kind {
+	case Succeeded:
+		r.miss(s, reported, now)
+		if r.window > 0 && s.number > r.refusedAt {
+			r.window = min(r.window+1, wideOpen)
+		}
+		if rules.Adaptive && s.number > r.refusedAt {
+			r.pace.succeed(s.pressed)
+		}
+	case Refused:
+		r.refuse(s, o, readings, rules, now)
+	}
+}
+
+func (r *record) learnRoute(s stub, o Outcome, scoped set) {
+	if scoped != 0 {
+		r.setRoute(s.route, scoped)
+		return
+	}
+	if r.quotasOf(s.route) != newRoute {
+		return
+	}
+	var guess set
+	var some bool
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		some = some || q.scope != General
+		if q.scope == Wide && o.Kind != Succeeded {
+			guess |= 1 << i
+		}
+	}
+	if some {
+		r.setRoute(s.route, guess)
+	}
+}
+
+// slot returns the index of a reading's quota. A new one takes a free slot, or
+// that of the quota which resets first.
+func (r *record) slot(reading Reading) int {
+	spare := -1
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		if q.id == reading.ID && q.nMarks > 0 {
+			return i
+		}
+		if spare < 0 || q.resetAt() < r.quotas[spare].resetAt() {
+			spare = i
+		}
+	}
+	if len(r.quotas) < maxQuotas && (spare < 0 || r.quotas[spare].nMarks > 0) {
+		spare, r.quotas = len(r.quotas), append(r.quotas, quota{})
+	}
+	r.free(spare)
+	r.quotas[spare].id, r.quotas[spare].scope = reading.ID, reading.Scope
+	return spare
+}
+
+func (r *record) free(i int) {
+	r.quotas[i] = quota{cost: 1}
+	for j := range r.routes {
+		r.routes[j].quotas &^= 1 << i
+	}
+}
+
+func (q *quota) read(reading Reading, s stub, sent, now int64) {
+	reset := reading.Reset.Microseconds()
+	q.misses = 0
+	if s.number < q.newest && reset > 0 && now-s.at > reset {
+		// It took so long that its window may be over, and a later request has answered.
+		q.writeOff(1)
+		return
+	}
+	if reading.Weighted {
+		q.weigh(reading)
+	}
+	if q.limit != reading.Limit {
+		q.limit, q.fullAfter = reading.Limit, 0
+	}
+	q.newest = max(q.newest, s.number)
+	for q.nMarks > 0 && s.number > q.marks[0].sent {
+		old := q.marks[0]
+		if rest := s.at - old.at; old.remaining == 0 && reset > 0 && q.limit > 0 && reading.Remaining >= q.limit-1 && rest > 0 && (q.fullAfter == 0 || rest < q.fullAfter) {
+			q.fullAfter = rest
+		}
+		q.marks, q.nMarks = [2]mark{q.marks[1]}, q.nMarks-1
+	}
+	if reset == 0 {
+		reset = unknownReset
+	}
+	m := mark{remaining: reading.Remaining, at: now, resetAt: now + reset, sent: sent}
+	if q.nMarks < len(q.marks) {
+		q.marks[q.nMarks] = m
+		q.nMarks++
+		return
+	}
+	if last := &q.marks[1]; now >= last.resetAt || m.remaining < last.remaining || m.remaining == last.remaining && m.resetAt > last.resetAt {
+		*last = m
+	} else {
+		last.sent = sent
+	}
+}
+
+// weigh estimates a request's cost as a moving mean of the fall between readings.
+func (q *quota) weigh(reading Reading) {
+	if q.nMarks == 0 {
+		q.cost = max(reading.Limit-reading.Remaining, 1)
+		return
+	}
+	low := min(q.marks[0].remaining, q.marks[q.nMarks-1].remaining)
+	q.cost = max((3*q.cost+max(low-reading.Remaining, 0))/4, 1)
+}
+
+// writeOff counts n requests that may have reached the provider and brought no
+// reading.
+func (r *record) writeOff(from set, n int64) {
+	for i := range r.quotas {
+		if users := r.users(i); users == everything || from&users != 0 {
+			r.quotas[i].writeOff(n)
+		}
+	}
+}
+
+// writeOff always leaves one request: only the provider can say that a quota is spent.
+func (q *quota) writeOff(n int64) {
+	for i, m := range q.live() {
+		q.marks[i].remaining = max(m.remaining-min(n, m.remaining/q.cost)*q.cost, min(m.remaining, 1))
+	}
+}
+
+// miss drops the quotas that the provider no longer reports, which would
+// otherwise be probed for ever.
+func (r *record) miss(s stub, reported set, now int64) {
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		if reported&(1<<i) == 0 && q.nMarks > 0 && (q.scope == General || s.quotas&(1<<i) != 0) && now >= q.resetAt() {
+			if q.misses++; q.misses >= maxMisses {
+				r.free(i)
+			}
+		}
+	}
+	for len(r.quotas) > 0 && r.quotas[len(r.quotas)-1].nMarks == 0 {
+		r.quotas = r.quotas[:len(r.quotas)-1]
+	}
+}
+
+// refuse starts a pause: for the routes of a spent quota if that explains the
+// refusal, and otherwise for the whole key.
+func (r *record) refuse(s stub, o Outcome, readings []Reading, rules *Rules, now int64) {
+	var longest time.Duration
+	for _, reading := range readings {
+		if reading.Remaining == 0 {
+			longest = max(longest, reading.Reset)
+		}
+	}
+	until := now + o.Pause.Microseconds()
+	var explained, general bool
+	for i := range r.quotas {
+		q := &r.quotas[i]
+		q.fullAfter = 0
+		for _, reading := range readings {
+			if reading.ID != q.id || reading.Remaining > 0 {
+				continue
+			}
+			explained, general = true, general || q.scope == General
+			if o.Hinted && (reading.Reset == longest || reading.Reset > o.Pause) { // the hint wins over a reset
+				q.marks, q.nMarks = [2]mark{{at: now, resetAt: until, sent: r.sent}}, 1
+			}
+		}
+	}
+	if explained && !general && o.Hinted {
+		return
+	}
+	if !rules.Adaptive {
+		r.pauseUntil, r.refusedAt, r.window, r.resumedAt = max(r.pauseUntil, until), r.sent, 1, 0
+		return
+	}
+	if o.Hinted {
+		r.pauseUntil = max(r.pauseUntil, until)
+	}
+	if s.number > r.refusedAt { // the others left before the pace was last cut
+		r.pace.cut()
+		r.refusedAt = r.sent
+	}
+}

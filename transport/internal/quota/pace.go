@@ -1,0 +1,71 @@
+package quota
+
+// Rates are in requests per million seconds, so that they are whole numbers.
+const (
+	perSecond = 1_000_000
+	minRate   = perSecond / 60
+	maxRate   = 100_000 * perSecond
+)
+
+// A pace is the search for a limit that the provider does not state. It doubles
+// about every second until the first refusal. After that it saws just under the
+// limit: a refusal cuts it by 15%, and some 80 successes win that back, so about
+// one request in 80 is refused.
+type pace struct {
+	rate    int64 // 0 before the first request
+	ceiling int64 // the rate at the last refusal, or 0
+	streak  int64 // successes since then
+	last    int64 // when the last request left
+}
+
+func (p *pace) gap() int64 { return perSecond * second / p.rate }
+
+func (p *pace) due() int64 {
+	if p.rate == 0 {
+		return 0
+	}
+	return p.last + p.gap()
+}
+
+// take notes that a request leaves, and reports whether the pace is what held it.
+func (p *pace) take(now int64) (pressed bool) {
+	if p.rate == 0 {
+		p.rate, p.last = perSecond, now
+		return false
+	}
+	const timerSlack = 2000
+	late := now - p.due()
+	p.last = now
+	if p.gap() < timerSlack { // timers are too coarse for this pace, so make up for them
+		p.last -= min(max(late, 0), timerSlack)
+	}
+	return late < max(p.gap()/2, timerSlack)
+}
+
+// succeed speeds up, unless callers are not using the pace that they have: that
+// would prove nothing about a faster one.
+func (p *pace) succeed(pressed bool) {
+	p.streak = min(p.streak+1, 1000)
+	const doubling = perSecond * 7 / 10 // added for each success, it doubles the rate in a second
+	switch {
+	case !pressed:
+	case p.ceiling == 0:
+		p.rate += min(p.rate/2, doubling)
+	case p.rate > p.ceiling+p.ceiling/10: // the limit has gone up
+		p.rate += min(p.rate/50, doubling)
+	default:
+		p.rate += min(p.rate/500, perSecond/10)
+	}
+	p.rate = min(p.rate, maxRate)
+}
+
+func (p *pace) cut() {
+	if p.rate == 0 {
+		p.rate = perSecond
+	}
+	percent := int64(85)
+	if p.ceiling == 0 || p.streak < 3 { // far over the limit
+		percent = 70
+	}
+	p.ceiling, p.rate, p.streak = p.rate, max(p.rate*percent/100, minRate), 0
+}

@@ -1,0 +1,151 @@
+package transport
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/transport/internal/quota"
+)
+
+// A keyCache holds the last default key: most transports only ever have one.
+type keyCache struct{ last atomic.Pointer[cachedKey] }
+
+type cachedKey struct {
+	host        string
+	credentials []string
+	key         string
+}
+
+func (t *Transport) keyOf(req *http.Request) string {
+	if t.opts.Key != nil {
+		if key := t.opts.Key(req); len(key) > policy.MaxKeyLength {
+			return digest(key)
+		} else if key != "" {
+			return key
+		}
+	}
+	var buf [4]string
+	host, found := hostOf(req), credentials(buf[:0], req)
+	for i := range found {
+		found[i] = signerOf(found[i])
+	}
+	if slices.Sort(found); len(found) == 0 {
+		return host
+	}
+	if last := t.keys.last.Load(); last != nil && last.host == host && slices.Equal(last.credentials, found) {
+		return last.key
+	}
+	key := host + "/" + digest(strings.Join(found, "\n"))
+	t.keys.last.Store(&cachedKey{host, append([]string(nil), found...), key})
+	return key
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
+}
+
+// hostOf gives one spelling to each host.
+func hostOf(req *http.Request) string {
+	host := strings.ToLower(req.URL.Host)
+	switch {
+	case host == "":
+		return "-"
+	case req.URL.Scheme == "https":
+		return strings.TrimSuffix(host, ":443")
+	}
+	return strings.TrimSuffix(host, ":80")
+}
+
+// credentials appends what a request proves its sender with. It errs toward too
+// few: a page token taken for one would give every request a quota of its own.
+func credentials(found []string, req *http.Request) []string {
+	for name, values := range req.Header {
+		if namesCredential(name) {
+			found = append(found, values...)
+		}
+	}
+	if req.URL.User != nil {
+		found = append(found, req.URL.User.String())
+	}
+	for query := req.URL.RawQuery; query != ""; {
+		var pair string
+		pair, query, _ = strings.Cut(query, "&")
+		name, value, _ := strings.Cut(pair, "=")
+		if namesCredential(name) || name == "key" && strings.HasPrefix(value, "AIza") { // Google's API keys
+			if plain, err := url.QueryUnescape(value); err == nil {
+				value = plain
+			}
+			found = append(found, value)
+		}
+	}
+	return found
+}
+
+func namesCredential(name string) bool {
+	if stem, ok := cutWord(name, "key"); ok {
+		return endsInWord(stem, "api", "access", "auth", "subscription", "secret")
+	}
+	if stem, ok := cutWord(name, "token"); ok {
+		return endsInWord(stem, "api", "access", "auth", "private")
+	}
+	return strings.EqualFold(name, "Authorization") || strings.EqualFold(name, "X-Authorization")
+}
+
+// cutWord removes word, in any case, and the separator before it from the end of name.
+func cutWord(name, word string) (stem string, ok bool) {
+	n := len(name) - len(word)
+	if n < 0 || !strings.EqualFold(name[n:], word) {
+		return name, false
+	}
+	return strings.TrimRight(name[:n], "-_"), true
+}
+
+func endsInWord(name string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		_, ok := cutWord(name, word)
+		return ok
+	})
+}
+
+// signerOf returns the lasting part of a credential that is a new signature on
+// every request.
+func signerOf(credential string) string {
+	var start, end string
+	switch {
+	case strings.HasPrefix(credential, "AWS4-"):
+		start, end = "Credential=", "/"
+	case strings.HasPrefix(credential, "OAuth ") && strings.Contains(credential, `oauth_token="`):
+		start, end = `oauth_token="`, `"`
+	case strings.HasPrefix(credential, "OAuth "):
+		start, end = `oauth_consumer_key="`, `"`
+	default:
+		return credential
+	}
+	if _, rest, ok := strings.Cut(credential, start); ok {
+		credential, _, _ = strings.Cut(rest, end)
+	}
+	return credential
+}
+
+// routeOf groups the requests that are likely to draw on the same quotas: by method,
+// and the first part of the path that is a name and not a version or an id. Kinds
+// of search are told apart by the next part too.
+func routeOf(req *http.Request) quota.Request {
+	var name, kind string
+	for path := req.URL.Path; path != "" && name == ""; {
+		name, path, _ = strings.Cut(path, "/")
+		if name == "api" || name == "rest" || strings.ContainsAny(name, "0123456789") {
+			name = ""
+		} else if name == "search" {
+			kind, _, _ = strings.Cut(path, "/")
+		}
+	}
+	return quota.Request{Route: quota.Hash(req.Method, name, kind), Apart: name == "search" || name == "graphql"}
+}

@@ -1,0 +1,171 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/transport/internal/quota"
+)
+
+// A pass is an attempt's leave to go, from both the provider's quota and the rules.
+type pass struct {
+	ticket  quota.Ticket
+	charged *charged // nil without rules
+}
+
+// charged is what the rules took for one attempt.
+type charged struct {
+	receipt weir.Receipt
+	charges []policy.Charge
+}
+
+// admit waits until an attempt may leave. The rules come last, so that requests
+// which a pause has gathered still leave at the declared pace.
+func (t *Transport) admit(a *attempt) (p pass, err error) {
+	if t.quotas == nil && len(t.rules) == 0 {
+		return p, nil
+	}
+	ctx := a.req.Context()
+	if a.key == "" {
+		a.key = t.keyOf(a.req)
+	}
+	charges, err := t.chargesOf(a.req, a.key)
+	if err != nil {
+		return p, err
+	}
+	for {
+		if t.quotas != nil {
+			if p.ticket, err = t.enter(a); err != nil {
+				return p, err
+			}
+			a.degraded = p.ticket.Degraded
+		}
+		if len(charges) == 0 {
+			return p, nil
+		}
+		d, err := t.limiter.Decide(ctx, weir.Request{Charges: charges, MaxWait: t.opts.MaxWait, OnStoreFailure: t.opts.OnStoreFailure})
+		if err == nil && !d.Allowed {
+			err = refusalOf(ctx, &d)
+		}
+		p.charged, a.degraded = &charged{d.Receipt(), charges}, a.degraded || d.Degraded
+		if err == nil && (d.Waited == 0 || t.quotas == nil || !p.ticket.Overtaken(ctx)) {
+			return p, nil
+		}
+		if t.abandon(ctx, &p); err != nil {
+			return p, err
+		}
+	}
+}
+
+func (t *Transport) enter(a *attempt) (quota.Ticket, error) {
+	ctx, host := a.req.Context(), a.req.URL.Host
+	ticket, wait, err := t.quotas.Enter(ctx, a.key, host, routeOf(a.req))
+	if t.observer != nil && !wait.Start.IsZero() {
+		t.observer.Observe(ctx, weir.WaitEvent{Reason: wait.Reason, Start: wait.Start, Duration: time.Since(wait.Start), Err: err})
+	}
+	return ticket, err
+}
+
+// abandon gives back the pass of an attempt that will not be sent. If the store
+// fails the charge stays, and the observer is told.
+func (t *Transport) abandon(ctx context.Context, p *pass) {
+	if t.quotas != nil {
+		p.ticket.Return(quota.Outcome{Kind: quota.Unsent}, nil)
+	}
+	if p.charged != nil {
+		_ = t.limiter.Refund(ctx, p.charged.receipt)
+	}
+}
+
+func refusalOf(ctx context.Context, d *weir.Decision) error {
+	err := d.Err()
+	if limited, ok := err.(*weir.LimitedError); ok { //nolint:errorlint // it is the decision's own, and is changed here
+		limited.Limit = strings.TrimSuffix(limited.Limit, guardSuffix)
+		if deadline, ok := ctx.Deadline(); ok && limited.Err == nil && !limited.RetryAt.Before(deadline) {
+			limited.Err = context.DeadlineExceeded
+		}
+	}
+	return err
+}
+
+func (t *Transport) chargesOf(req *http.Request, quotaKey string) ([]policy.Charge, error) {
+	if len(t.rules) == 0 {
+		return nil, nil
+	}
+	charges := make([]policy.Charge, 0, 2*len(t.rules))
+	for i := range t.rules {
+		r, key, cost := &t.rules[i], quotaKey, int64(1)
+		if r.Key != nil {
+			if own := r.Key(req); own != "" {
+				key = own
+			}
+		}
+		if r.Cost != nil {
+			view := *req
+			err := withSpareBody(&view, func(view *http.Request) (err error) {
+				cost, err = r.Cost(view)
+				return err
+			})
+			if err != nil && r.Limit.IsShadow() {
+				cost = -1 // the engine reports it, and lets the request go
+			} else if err != nil {
+				return nil, fmt.Errorf("weir: cost on limit %q: %w", r.Limit.Name(), err)
+			}
+		}
+		charges = r.charge(charges, key, cost)
+	}
+	return charges, nil
+}
+
+// withSpareBody calls f while req, which must be a copy, has a body that f may use up.
+func withSpareBody(req *http.Request, f func(*http.Request) error) error {
+	body := req.Body
+	defer func() { req.Body = body }()
+	req.Body = http.NoBody
+	if body != nil && body != http.NoBody && req.GetBody != nil {
+		spare, err := req.GetBody()
+		if err != nil {
+			return err
+		}
+		defer spare.Close()
+		req.Body = spare
+	}
+	return f(req)
+}
+
+func (t *Transport) metered() bool {
+	return slices.ContainsFunc(t.rules, func(r rule) bool { return r.Actual != nil })
+}
+
+func (t *Transport) leased() bool {
+	return slices.ContainsFunc(t.rules, func(r rule) bool { return r.Limit.Algorithm() == policy.AlgorithmConcurrency })
+}
+
+// settle frees an attempt's places, and gives each rule with an Actual what actual
+// makes of its estimate. If the store fails the estimate stays, the places lapse,
+// and the observer is told.
+func (t *Transport) settle(ctx context.Context, c *charged, actual func(r *rule, estimate int64) int64) {
+	costs, changed := make([]int64, 0, len(c.charges)), false
+	for i := range t.rules {
+		r, estimate := &t.rules[i], c.charges[len(costs)].Cost
+		cost := estimate
+		if r.Actual != nil && actual != nil {
+			cost = actual(r, estimate)
+		}
+		costs, changed = append(costs, cost), changed || cost != estimate
+		if r.guarded() {
+			costs = append(costs, cost)
+		}
+	}
+	if changed {
+		_ = t.limiter.Settle(ctx, c.receipt, costs...)
+	} else {
+		_ = t.limiter.Release(ctx, c.receipt)
+	}
+}

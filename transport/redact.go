@@ -1,0 +1,74 @@
+package transport
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// redact takes a request's query string and credentials out of text that someone
+// else wrote, which may quote them. Unlike the quota key, it errs toward too many.
+func redact(text string, req *http.Request) string {
+	// A shorter secret would match ordinary words and numbers.
+	const shortest = 6
+	secrets := credentials(nil, req)
+	for name, values := range req.Header {
+		if soundsSecret(name) {
+			secrets = append(secrets, values...)
+		}
+	}
+	for name, values := range req.URL.Query() {
+		if soundsSecret(name) {
+			secrets = append(secrets, values...)
+		}
+	}
+	for _, secret := range secrets {
+		if _, token, ok := strings.Cut(secret, " "); ok { // after a scheme such as Bearer
+			secrets = append(secrets, token)
+		}
+	}
+	if _, password, ok := req.BasicAuth(); ok {
+		secrets = append(secrets, password)
+	}
+	if password, ok := req.URL.User.Password(); ok {
+		secrets = append(secrets, password)
+	}
+	if query := req.URL.RawQuery; query != "" {
+		text, secrets = strings.ReplaceAll(text, "?"+query, ""), append(secrets, query)
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	for _, secret := range secrets {
+		if len(secret) >= shortest {
+			text = strings.NewReplacer(secret, "[redacted]", url.QueryEscape(secret), "[redacted]").Replace(text)
+		}
+	}
+	return text
+}
+
+func soundsSecret(name string) bool {
+	return endsInWord(name, "key", "token", "secret", "password", "signature", "sig", "authorization", "cookie")
+}
+
+// withoutSecrets returns err, or one that matches it and has a safer text.
+func withoutSecrets(err error, req *http.Request) error {
+	if text := redact(err.Error(), req); text != err.Error() {
+		return &redactedError{text, err}
+	}
+	return err
+}
+
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e *redactedError) Error() string { return e.text }
+func (e *redactedError) Unwrap() error { return e.cause }
+
+func (e *redactedError) Timeout() bool {
+	cause, ok := errors.AsType[net.Error](e.cause)
+	return ok && cause.Timeout()
+}

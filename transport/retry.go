@@ -1,0 +1,202 @@
+package transport
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/injob"
+	"github.com/weirkit/weir/policy"
+)
+
+// An ending is the last attempt at a request that reached the base transport, or
+// the reason why none did.
+type ending struct {
+	resp     *http.Response
+	err      error
+	attempts int
+	// exhausted says that another attempt might have succeeded and would have been
+	// safe, but the retries, the budget or the time ran out. It is false where a job
+	// will try again, and where the caller cancelled.
+	exhausted bool
+}
+
+func (t *Transport) retry(req *http.Request) (*http.Response, error) {
+	if t.opts.AddIdempotencyKey && !idempotent(req) {
+		req = cloneRequest(req)
+		req.Header.Set("Idempotency-Key", rand.Text())
+	}
+	end := t.attempts(req)
+	if end.exhausted {
+		return t.giveUp(req, end)
+	}
+	return end.resp, end.err
+}
+
+// giveUp is the one way out for a request whose retries are exhausted. If req has a
+// body, its GetBody works.
+func (t *Transport) giveUp(_ *http.Request, end ending) (*http.Response, error) {
+	return end.resp, end.err
+}
+
+func (t *Transport) attempts(req *http.Request) ending {
+	ctx := req.Context()
+	safe := idempotent(req) || t.opts.Safe != nil && t.opts.Safe(req)
+	a := attempt{req: req, watch: !safe}
+	var last ending
+	for {
+		t.send(&a)
+		if !a.tried {
+			limited := is[*weir.LimitedError](a.err)
+			if limited && (last.resp != nil || last.err != nil) {
+				return last
+			}
+			return ending{err: a.err, attempts: a.resend, exhausted: limited && replayable(req) && !t.leavesToJob(ctx)}
+		}
+		last = ending{resp: a.resp, err: a.err, attempts: a.resend + 1}
+		if !worthRepeating(&a, safe) || !replayable(req) {
+			t.report(&a, false)
+			return last
+		}
+		inJob := t.leavesToJob(ctx)
+		last.exhausted = !inJob
+		wait, ok := t.plan(&a, inJob)
+		next := req
+		if ok && hasBody(req) {
+			next, ok = rewind(req)
+			last.exhausted = last.exhausted && ok
+		}
+		if t.report(&a, ok); !ok {
+			return last
+		}
+		if a.resp != nil && !shelve(a.resp) {
+			last.resp = nil
+		}
+		if err := t.sleep(ctx, wait); err != nil {
+			if next != req {
+				closeBody(next)
+			}
+			return ending{err: err, attempts: last.attempts}
+		}
+		a = attempt{req: next, key: a.key, resend: a.resend + 1, watch: a.watch}
+	}
+}
+
+// leavesToJob reports whether retries are a job's business, and not the transport's.
+func (t *Transport) leavesToJob(ctx context.Context) bool {
+	return t.opts.Backoff == policy.Backoff{} && injob.Active(ctx)
+}
+
+func replayable(req *http.Request) bool { return !hasBody(req) || req.GetBody != nil }
+
+func rewind(req *http.Request) (next *http.Request, ok bool) {
+	body, err := req.GetBody()
+	if err != nil {
+		return nil, false
+	}
+	again := *req
+	again.Body = body
+	return &again, true
+}
+
+// idempotent reports whether the method or a key makes a repeat harmless.
+func idempotent(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete, "QUERY":
+		return true
+	}
+	for name, values := range req.Header {
+		if (strings.EqualFold(name, "Idempotency-Key") || strings.EqualFold(name, "X-Idempotency-Key")) && len(values) > 0 && values[0] != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// worthRepeating reports whether another attempt may succeed, and can do no harm.
+func worthRepeating(a *attempt, safe bool) bool {
+	if a.err == nil {
+		return a.advice.Retry && (safe || a.advice.Throttled || a.advice.invited)
+	}
+	return (safe || a.neverSent) && a.req.Context().Err() == nil && !final(a.err)
+}
+
+// final reports whether an error would only come again, or is a layer beneath
+// saying that it will not wait.
+func final(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" {
+		return strings.Contains(op.Err.Error(), "certificate") // the server turned ours down
+	}
+	if is[*tls.CertificateVerificationError](err) || is[x509.UnknownAuthorityError](err) || is[x509.HostnameError](err) ||
+		is[x509.CertificateInvalidError](err) || is[tls.RecordHeaderError](err) || is[*weir.LimitedError](err) {
+		return true
+	}
+	for _, known := range [...]error{http.ErrSchemeMismatch, policy.ErrInvalid, weir.ErrTooLarge, weir.ErrUnavailable} {
+		if errors.Is(err, known) {
+			return true
+		}
+	}
+	// net/http has no types for a request that it cannot send.
+	for _, start := range [...]string{"unsupported protocol scheme", "net/http: invalid", "http: no Host", "http: nil Request", "http: ContentLength="} {
+		if strings.HasPrefix(err.Error(), start) {
+			return true
+		}
+	}
+	return false
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// plan returns the wait before a retry, from now on, if there is to be one.
+func (t *Transport) plan(a *attempt, inJob bool) (wait weir.WaitEvent, ok bool) {
+	backoff, hinted := t.opts.Backoff, a.advice.HasWait
+	if a.resend >= backoff.Retries() || inJob && (!hinted || !a.advice.Throttled) || hinted && a.advice.Wait > t.opts.MaxPause {
+		return wait, false
+	}
+	wait = weir.WaitEvent{Reason: weir.WaitBackoff, Start: time.Now(), Duration: backoff.Delay(a.resend + 1)}
+	least := backoff.WithJitter(0).Delay(a.resend + 1)
+	if hinted {
+		// The hint gets the jitter of the step that it replaces, in proportion.
+		jitter := float64(wait.Duration-least) / float64(max(least, 1))
+		least = a.advice.Wait
+		wait.Reason, wait.Duration = weir.WaitHeader, least+min(time.Duration(jitter*float64(least)), time.Second, t.opts.MaxPause-least)
+	}
+	ctx := a.req.Context()
+	if deadline, ok := ctx.Deadline(); ok && wait.Duration >= deadline.Sub(wait.Start) {
+		if wait.Duration = least; least >= deadline.Sub(wait.Start) {
+			return wait, false
+		}
+	}
+	if !t.opts.hasBudget() {
+		return wait, true
+	}
+	d, err := t.limiter.Decide(ctx, weir.Request{
+		Charges: []policy.Charge{t.opts.RetryBudget.Charge(hostOf(a.req), 1)}, OnStoreFailure: t.opts.OnStoreFailure,
+	})
+	return wait, err == nil && d.Allowed
+}
+
+func (t *Transport) sleep(ctx context.Context, wait weir.WaitEvent) error {
+	timer := time.NewTimer(wait.Duration - time.Since(wait.Start))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+		wait.Err = ctx.Err()
+	}
+	if t.observer != nil && wait.Duration > 0 {
+		wait.Duration = time.Since(wait.Start)
+		t.observer.Observe(ctx, wait)
+	}
+	return wait.Err
+}

@@ -1,0 +1,127 @@
+package transport
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/exact"
+	"github.com/weirkit/weir/policy"
+)
+
+// A Rule paces requests by a limit that you declare.
+type Rule struct {
+	// Limit is of any kind. A place on a [policy.Concurrency] limit is held until
+	// the response's body is closed or read to its end, or the request's context ends.
+	Limit policy.Limit
+
+	// Key says whose allowance a request uses. The default, also used when Key
+	// returns "", is the quota key: see [Options.Key].
+	Key func(*http.Request) string
+
+	// Cost is what a request is charged before it leaves, or an estimate of that.
+	// It may read the body, which is a copy, or empty for a stream that cannot be
+	// replayed. An error fails the request unsent. The default is 1.
+	Cost func(*http.Request) (int64, error)
+
+	// Actual says what a request really cost, once the caller is done with the
+	// response. It gets the body, or the first and last 64 KiB of a longer one;
+	// [JSONUsage] suits most LLM providers. The estimate stays if ok is false, and is
+	// never lowered by a body that was abandoned. A refusal costs 0.
+	Actual func(resp *http.Response, body []byte) (cost int64, ok bool)
+
+	// Margin is how much the time for a request to reach the provider may vary. Two
+	// requests that leave a period apart can arrive closer than that, and be
+	// refused. So a window, log or leaky bucket is also kept over its period plus
+	// the margin, and a token bucket holds back the tokens of that time.
+	//
+	// The default is a thirtieth of the period, or a tenth for a token bucket, and a
+	// second at most. A fixed window or stepped bucket of more than a minute has
+	// none, so that its quota returns on time. A negative Margin is none.
+	Margin time.Duration
+}
+
+// Batch returns a rule that lets size requests leave together, and the next size
+// one interval later, from start to start.
+func Batch(size int64, interval time.Duration) Rule {
+	return Rule{Limit: policy.SlidingLog("batch", size, interval), Margin: -1}
+}
+
+const (
+	maxRules = weir.MaxCharges / 2 // each may have a guard
+
+	// guardSuffix ends the name of the limit that keeps a rule's margin.
+	guardSuffix = "+margin"
+)
+
+// A rule is a Rule with its margin worked out.
+type rule struct {
+	Rule
+	guard policy.Limit // charged along with Limit, unless it is zero
+	burst int64        // if above 0, the part of a token bucket's burst that is used
+}
+
+func compile(rules []Rule) []rule {
+	compiled := make([]rule, len(rules))
+	for i, r := range rules {
+		compiled[i].Rule = r
+		if r.Margin >= 0 && !r.Limit.IsShadow() {
+			compiled[i].addMargin()
+		}
+		if compiled[i].guard.Validate() != nil { // the name or the period was at its bound
+			compiled[i].guard = policy.Limit{}
+		}
+	}
+	return compiled
+}
+
+func (r *rule) addMargin() {
+	l := r.Limit
+	name, period := l.Name()+guardSuffix, l.Period().Duration()
+	margin := cmp.Or(r.Margin, min(period/30, time.Second))
+	switch algorithm := l.Algorithm(); {
+	case algorithm == policy.AlgorithmConcurrency:
+	case algorithm == policy.AlgorithmLeakyBucket:
+		r.guard = policy.LeakyBucket(name, l.Quota(), period+margin)
+	case algorithm == policy.AlgorithmTokenBucket && !l.IsStepped():
+		spare, _ := exact.MulAddDiv(l.Quota(), int64(min(cmp.Or(r.Margin, min(period/10, time.Second)), period)), int64(period)-1, int64(period))
+		if spare > l.Capacity()/2 { // too small a burst to take it from, so go slower instead
+			spare = l.Capacity() / 2
+			r.guard = policy.TokenBucket(name, l.Quota(), period+margin).WithBurst(l.Capacity())
+		}
+		r.burst = l.Capacity() - spare
+	case l.Capacity() != l.Quota():
+	case algorithm == policy.AlgorithmSlidingLog || period <= time.Minute || r.Margin > 0:
+		// A log also covers a provider whose windows do not start when ours do.
+		resolution := l.Resolution()
+		if l.Quota() > 1000 {
+			resolution = max(resolution, margin/8)
+		}
+		r.guard = policy.SlidingLog(name, l.Quota(), period+margin).WithResolution(resolution)
+	}
+}
+
+// charge appends the rule's charges.
+func (r *rule) charge(charges []policy.Charge, key string, cost int64) []policy.Charge {
+	limit := r.Limit
+	if r.burst > 0 && cost < limit.Capacity() {
+		limit = limit.WithBurst(max(r.burst, cost))
+	}
+	charges = append(charges, limit.Charge(key, cost))
+	if r.guarded() {
+		charges = append(charges, r.guard.Charge(key, cost))
+	}
+	return charges
+}
+
+func (r *rule) guarded() bool { return r.guard != policy.Limit{} }
+
+// declaresRate reports whether the user has said how fast the provider may be
+// called, so that there is no unknown quota to probe.
+func declaresRate(rules []rule) bool {
+	return slices.ContainsFunc(rules, func(r rule) bool {
+		return r.Limit.Algorithm() != policy.AlgorithmConcurrency && !r.Limit.IsShadow()
+	})
+}

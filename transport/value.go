@@ -1,0 +1,130 @@
+package transport
+
+import (
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+)
+
+// maxHint is the longest wait that is believed.
+const maxHint = 366 * 24 * time.Hour
+
+// parseDecimal reads digits with an optional fraction, which it gives in
+// billionths. Unlike ParseFloat it takes no sign, exponent, NaN, Inf or hex.
+func parseDecimal(text string) (whole, nanos int64, ok bool) {
+	text = strings.TrimSpace(text)
+	i := 0
+	for ; i < len(text) && text[i]-'0' <= 9; i++ {
+		if whole > (math.MaxInt64-9)/10 {
+			whole = math.MaxInt64
+		} else {
+			whole = whole*10 + int64(text[i]-'0')
+		}
+	}
+	if i == 0 || i < len(text) && text[i] != '.' {
+		return 0, 0, false
+	}
+	for unit := int64(1e8); i+1 < len(text); unit /= 10 {
+		if i++; text[i]-'0' > 9 {
+			return 0, 0, false
+		}
+		nanos += unit * int64(text[i]-'0')
+	}
+	return whole, nanos, true
+}
+
+// parseCount reads an amount of quota, before any parameters.
+func parseCount(text string) (int64, bool) {
+	text, _, _ = strings.Cut(text, ";")
+	n, _, ok := parseDecimal(text)
+	return min(n, policy.MaxAmount), ok
+}
+
+// parseSpan reads a number of units, which are a second at most.
+func parseSpan(text string, unit time.Duration) (time.Duration, bool) {
+	whole, nanos, ok := parseDecimal(text)
+	if !ok || whole > int64(maxHint/unit) {
+		return 0, false
+	}
+	return believed(time.Duration(whole)*unit + time.Duration(nanos)*unit/time.Second)
+}
+
+func believed(d time.Duration) (time.Duration, bool) {
+	if d < 0 || d > maxHint {
+		return 0, false
+	}
+	return d, true
+}
+
+// parseWait reads the time until something, in any form that providers use. A
+// number is judged by its size, since header names do not tell: milliseconds since
+// the epoch, seconds since the epoch, or seconds to go. A zero now is the present.
+func parseWait(text string, h http.Header, now time.Time) (time.Duration, bool) {
+	text = strings.TrimSpace(text)
+	var at time.Time
+	switch whole, nanos, isNumber := parseDecimal(text); {
+	case text == "" || whole >= 1e15:
+		return 0, false
+	case whole >= 1e12:
+		at = time.UnixMilli(whole)
+	case whole >= 1e9:
+		at = time.Unix(whole, nanos)
+	case isNumber:
+		return believed(time.Duration(whole)*time.Second + time.Duration(nanos))
+	default:
+		if d, err := time.ParseDuration(text); err == nil {
+			return believed(d)
+		}
+		var ok bool
+		if at, ok = parseTime(text); !ok {
+			return 0, false
+		}
+	}
+	if date, ok := parseTime(first(h["Date"])); ok {
+		now = date
+	} else if now.IsZero() {
+		now = time.Now()
+	}
+	return believed(at.Sub(now))
+}
+
+func parseTime(text string) (time.Time, bool) {
+	if text == "" {
+		return time.Time{}, false
+	}
+	for _, layout := range [...]string{
+		http.TimeFormat, time.RFC3339, "2006-01-02T15:04Z07:00", time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 UTC", "Monday, 02-Jan-06 15:04:05 GMT", time.ANSIC,
+		"2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 UTC",
+	} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
+func first(values []string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return values[0]
+}
+
+// canonical returns h with its names as net/http spells them. Only a header that
+// was made by hand needs a copy.
+func canonical(h http.Header) http.Header {
+	for name := range h {
+		if name != "" && name[0] >= 'a' || strings.Contains(name, "RateL") {
+			fixed := make(http.Header, len(h))
+			for name, values := range h {
+				name = http.CanonicalHeaderKey(name)
+				fixed[name] = append(fixed[name], values...)
+			}
+			return fixed
+		}
+	}
+	return h
+}
