@@ -15,6 +15,8 @@ import (
 type connection struct {
 	client  valkey.Client
 	cluster bool
+	// simple is set for the store's own client of a standalone server.
+	simple bool
 	// anyNode is the one primary, or on Cluster stands for those not yet known.
 	anyNode *node
 	layout  atomic.Pointer[layout]
@@ -83,6 +85,7 @@ func (s *Store) try(a *attempt) {
 	client, err := valkey.NewClient(*s.dial)
 	if err == nil {
 		a.conn = newConnection(client)
+		a.conn.simple = client.Mode() == valkey.ClientModeStandalone
 		s.adopt(a.conn)
 		return
 	}
@@ -96,6 +99,13 @@ func (s *Store) try(a *attempt) {
 }
 
 func (s *Store) adopt(conn *connection) {
+	if conn.simple {
+		// Once two commands overlap, the client changes for good to a mode that is
+		// slower for a lone caller.
+		s.checkEviction(conn)
+		s.conn.Store(conn)
+		return
+	}
 	s.conn.Store(conn)
 	s.spawn(func() {
 		if conn.cluster {

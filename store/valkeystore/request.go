@@ -56,7 +56,7 @@ func (s *Store) newRequest(op, flags byte, charges int, id uint64) *request {
 	if r == nil {
 		r = &request{prefix: s.prefix}
 	}
-	r.parts, r.names, r.refs = 0, r.names[:0], r.refs[:0]
+	r.parts, r.names, r.refs = partGeneral, r.names[:0], r.refs[:0]
 	r.body = binary.LittleEndian.AppendUint64(append(r.body[:0], op, flags, byte(charges), 0, 0, 0, 0), id)
 	return r
 }

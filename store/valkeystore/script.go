@@ -1,9 +1,11 @@
 package valkeystore
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
+	"regexp"
 	"strings"
 
 	"github.com/weirkit/weir/policy"
@@ -47,7 +49,10 @@ const (
 	partSettle
 	partNote
 	partAdmin
-	allParts = partAdmin<<1 - 1
+	// partGeneral is any operation but a take of one charge. A batch that is
+	// only such takes, on token buckets, gets the short script in lua/quick.lua.
+	partGeneral
+	allParts = partGeneral<<1 - 1
 
 	partCounters = partBucket | partLeaky | partWindow | partLog | partLease
 )
@@ -61,15 +66,32 @@ func partOf(a policy.Algorithm) parts {
 }
 
 func (s *Store) scriptOf(p parts) *script {
+	if p != partBucket {
+		p |= partGeneral
+	}
 	if sc := s.scripts[p].Load(); sc != nil {
 		return sc
 	}
+	files := []string{"batch", "exact", "quick"}
+	if p != partBucket {
+		files = generalFiles(p)
+	}
 	var body strings.Builder
+	for _, name := range files {
+		body.WriteString(luaFile(name))
+	}
+	sc := newScript(inlineConstants(body.String()))
+	s.scripts[p].Store(sc)
+	return sc
+}
+
+func generalFiles(p parts) (names []string) {
 	for _, file := range [...]struct {
 		name   string
 		serves parts
 	}{
 		{"batch", allParts},
+		{"state", allParts},
 		{"exact", partBucket | partLeaky},
 		{"meter", partBucket | partLeaky | partWindow},
 		{"bucket", partBucket},
@@ -86,10 +108,28 @@ func (s *Store) scriptOf(p parts) *script {
 		{"run", allParts},
 	} {
 		if p&file.serves != 0 {
-			body.WriteString(luaFile(file.name))
+			names = append(names, file.name)
 		}
 	}
-	sc := newScript(body.String())
-	s.scripts[p].Store(sc)
-	return sc
+	return names
+}
+
+// inlineConstants replaces the names of each line like "local A, B = 1, 'b'" by
+// their values. Lua has no constants: each local that a function refers to costs
+// an allocation on every call.
+func inlineConstants(source string) string {
+	values := make(map[string]string)
+	declaration := regexp.MustCompile(`(?m)^local ([A-Z_, ]+) = (.*?)( --.*)?$`)
+	source = declaration.ReplaceAllStringFunc(source, func(line string) string {
+		sides := declaration.FindStringSubmatch(line)
+		literals := strings.Split(sides[2], ", ")
+		for i, name := range strings.Split(sides[1], ", ") {
+			values[name] = "(" + literals[i] + ")"
+		}
+		return ""
+	})
+	// Quoted text is matched so that it is passed over.
+	return regexp.MustCompile(`'[^'\s]*'|\b[A-Z_]+\b`).ReplaceAllStringFunc(source, func(word string) string {
+		return cmp.Or(values[word], word)
+	})
 }

@@ -94,6 +94,9 @@ func (s *Store) takeRequest(conn *connection, t *store.Take, digests []digest, a
 		flags |= flagIdempotent
 	}
 	r := s.newRequest(opTake, flags, len(t.Charges), t.ID)
+	if len(t.Charges) == 1 {
+		r.parts &^= partGeneral
+	}
 	for i := range t.Charges {
 		r.charge(&t.Charges[i], &digests[i], at, t.Waited)
 	}

@@ -22,8 +22,7 @@ operations[RESET] = function()
   else
     state.level, state.credit, state.rate = algorithm == LEAKY and LONG_AGO or 0, 0, 0
   end
-  state.at, state.expires = LONG_AGO, now
-  state.epoch, state.keep = math.max(now, state.epoch + 1), math.max(state.keep, last + RECORD_GRACE)
+  state.at, state.epoch, state.expires = LONG_AGO, math.max(now, state.epoch + 1), last + RECORD_GRACE
   return ''
 end
 

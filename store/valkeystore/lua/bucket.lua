@@ -17,15 +17,7 @@ open[BUCKET] = function(k, _, period)
   return b
 end
 
--- Returns when n more tokens will have come back, for n > 0.
-local function bucketTimeOf(b, n, period)
-  local at, rate = b.at, b.rate
-  if rate < 0 then
-    return at - at % period + math.min(math.ceil(n / -rate) * period, MAX_WAIT + period)
-  end
-  local span = mulAddDiv(n - 1, period, period - b.credit + rate - 1, rate)
-  return at + (span < MAX_WAIT and span or MAX_WAIT)
-end
+local function bucketTimeOf(b, n, period) return refilledAt(n, period, b.at, b.rate, b.credit) end
 
 decide[BUCKET] = function(b, _, cost, rate, period, burst, commit, forecast)
   local level, wait, next, ends = b.level, 0, 0, 0

@@ -26,3 +26,12 @@ local function mulAddDiv(a, b, c, d)
   local rest = n % d
   return quotient + (n - rest) / d, rest
 end
+
+-- Returns when a token bucket will have n more tokens, for n > 0.
+local function refilledAt(n, period, at, rate, credit)
+  if rate < 0 then
+    return at - at % period + math.min(math.ceil(n / -rate) * period, MAX_WAIT + period)
+  end
+  local span = mulAddDiv(n - 1, period, period - credit + rate - 1, rate)
+  return at + (span < MAX_WAIT and span or MAX_WAIT)
+end

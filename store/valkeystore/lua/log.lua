@@ -1,6 +1,6 @@
 -- A sliding log is a row of entries, each the time when it ends and the running
 -- sum of costs, so what is used and when enough of it ends are found by search.
--- Sums wrap around at WRAP: only their differences are read.
+-- Sums wrap around at 2^52: only their differences are read.
 --
 -- Entries are counted from 0 and packed in blocks. The newest block follows the
 -- header in the counter's string, so a short log is one key. The older blocks are
@@ -8,42 +8,54 @@
 -- live, and base, the sum before that. A charge's extra is the list's place among
 -- the keys, and its term the resolution.
 local LOG_HEADER, LOG_HEADER_SIZE, ENTRY_SIZE, BLOCK = '<BddBI4dd', 38, 16, 16
-local WRAP, MAX_LOG_ENTRIES = 2 ^ 52, 100000
+local WRAP, MAX_LOG_ENTRIES = 4503599627370496, 100000
 
-local function encodeLog(g, expiry)
-  local stored, first, blocks = g.stored, g.first, g.blocks
-  local newest = g.count > first and math.floor((g.count - 1) / BLOCK) or 0
-  local oldest = g.count > first and math.floor(first / BLOCK) or 0
-  local tail = g.count > first and blocks[newest] or ''
-
-  if tail == '' or oldest >= stored then
-    if stored > 0 or g.replaced or newest > oldest then redis.call('DEL', g.list) end
+-- Brings the list in step: it must hold the blocks from oldest up to newest.
+local function writeList(g, oldest, newest, expiry, extended)
+  local stored, list = g.stored, KEYS[strings + g.list]
+  if oldest >= stored or oldest == newest then
+    redis.call('DEL', list)
   else
     for b in pairs(g.edited or {}) do
-      if b >= oldest and b < stored then redis.call('LSET', g.list, b, blocks[b]) end
+      if b >= oldest and b < stored then redis.call('LSET', list, b, g[b]) end
     end
-    if oldest > 0 then redis.call('LTRIM', g.list, oldest, -1) end
+    if oldest > 0 then redis.call('LTRIM', list, oldest, -1) end
   end
   for b = math.max(oldest, stored), newest - 1, 1000 do
-    redis.call('RPUSH', g.list, unpack(blocks, b, math.min(b + 999, newest - 1)))
+    redis.call('RPUSH', list, unpack(g, b, math.min(b + 999, newest - 1)))
   end
-  if newest > oldest then redis.call('PEXPIREAT', g.list, expiry) end
-
-  return pack(LOG_HEADER, VERSION, g.at, g.base, tail == '' and 0 or first % BLOCK, newest - oldest, g.epoch, g.keep) .. tail
+  if newest > oldest and (extended or newest > stored) then redis.call('PEXPIREAT', list, expiry) end
 end
 
+local function encodeLog(g, expiry, extended)
+  local first, last, oldest, newest, tail = g.first, g.count - 1, 0, 0, ''
+  if first <= last then
+    oldest, newest = (first - first % BLOCK) / BLOCK, (last - last % BLOCK) / BLOCK
+    first, tail = first % BLOCK, g[newest]
+  else
+    first = 0
+  end
+  if newest > oldest or g.stored > 0 or g.replaced then writeList(g, oldest, newest, expiry, extended) end
+  return pack(LOG_HEADER, VERSION, g.at, g.base, first, newest - oldest, g.epoch, g.keep) .. tail
+end
+
+-- g[b] is block b, once it has been read.
 local function newLog(list, at, epoch, keep)
   return {
     list = list, at = at, epoch = epoch, keep = keep, encode = encodeLog, expires = false,
-    blocks = {}, stored = 0, first = 0, count = 0, base = 0,
+    stored = 0, first = 0, count = 0, base = 0,
     sum = 0, ends = LONG_AGO, -- of the newest entry
   }
 end
 
+-- Returns block b, or false if the list is gone.
 local function logBlock(g, b)
-  local block = g.blocks[b] or redis.pcall('LINDEX', g.list, b)
-  if b < g.stored and (type(block) ~= 'string' or #block ~= BLOCK * ENTRY_SIZE) then fail(FORMAT, g.list) end
-  g.blocks[b] = block
+  if g[b] then return g[b] end
+  local list = KEYS[strings + g.list]
+  local block = redis.pcall('LINDEX', list, b)
+  if block == false and b == 0 then return false end
+  if type(block) ~= 'string' or #block ~= BLOCK * ENTRY_SIZE then fail(FORMAT, list) end
+  g[b] = block
   return block
 end
 
@@ -51,7 +63,7 @@ end
 local function logEntry(g, i)
   local within = i % BLOCK
   local b = (i - within) / BLOCK
-  return read('<dd', g.blocks[b] or logBlock(g, b), within * ENTRY_SIZE + 1)
+  return read('<dd', g[b] or logBlock(g, b), within * ENTRY_SIZE + 1)
 end
 
 -- Returns the first live entry that ends after a time, or else by which an amount
@@ -72,11 +84,12 @@ local function logSearch(g, time, amount)
 end
 
 local function checkList(g)
-  if type(redis.pcall('LLEN', g.list)) ~= 'number' then fail(FORMAT, g.list) end
+  local list = KEYS[strings + g.list]
+  if type(redis.pcall('LLEN', list)) ~= 'number' then fail(FORMAT, list) end
 end
 
 open[LOG] = function(k, list)
-  local g, value = newLog(KEYS[strings + list], now, 0, LONG_AGO), values[k]
+  local g, value = newLog(list, now, 0, LONG_AGO), values[k]
   if value then
     local size = #value - LOG_HEADER_SIZE
     if size < 0 or size % ENTRY_SIZE ~= 0 or size > BLOCK * ENTRY_SIZE or string.byte(value) ~= VERSION then fail(FORMAT, KEYS[k]) end
@@ -84,8 +97,8 @@ open[LOG] = function(k, list)
     _, at, g.base, g.first, g.stored, g.epoch, g.keep = read(LOG_HEADER, value)
     if at > now then g.at = at end
     -- If the list was evicted, its costs pass to the oldest entry that is left.
-    if g.stored > 0 and redis.call('EXISTS', g.list) == 0 then g.stored, g.first = 0, 0 end
-    g.blocks[g.stored], g.count, g.sum = sub(value, LOG_HEADER_SIZE + 1), g.stored * BLOCK + size / ENTRY_SIZE, g.base
+    if g.stored > 0 and not logBlock(g, 0) then g.stored, g.first = 0, 0 end
+    g[g.stored], g.count, g.sum = sub(value, LOG_HEADER_SIZE + 1), g.stored * BLOCK + size / ENTRY_SIZE, g.base
     if size > 0 then g.ends, g.sum = read('<dd', value, #value - ENTRY_SIZE + 1) end
 
     if g.ends <= g.at then
@@ -106,12 +119,13 @@ end
 
 local function logPush(g, ends, cost)
   local count, live = g.count, g.count - g.first
-  local sum = (g.sum + math.min(cost, MAX_USED - (g.sum - g.base) % WRAP)) % WRAP
+  local room = MAX_USED - (g.sum - g.base) % WRAP
+  local sum = (g.sum + (cost < room and cost or room)) % WRAP
   if live > 0 and (live >= MAX_LOG_ENTRIES or g.ends == ends) then count = count - 1 end
   local within = count % BLOCK
   local b, entry = (count - within) / BLOCK, pack('<dd', ends, sum)
-  if within > 0 then entry = (count < g.count and sub(g.blocks[b], 1, within * ENTRY_SIZE) or g.blocks[b]) .. entry end
-  g.blocks[b], g.count, g.sum, g.ends = entry, count + 1, sum, ends
+  if within > 0 then entry = (count < g.count and sub(g[b], 1, within * ENTRY_SIZE) or g[b]) .. entry end
+  g[b], g.count, g.sum, g.ends = entry, count + 1, sum, ends
 end
 
 -- Returns the time until n of what is used will have ended.
@@ -123,7 +137,7 @@ end
 decide[LOG] = function(g, _, cost, quota, period, resolution, commit, forecast)
   if g.count == BLOCK and g.stored == 0 then checkList(g) end -- the next entry starts the list
   local used, next, ends = (g.sum - g.base) % WRAP, 0, 0
-  local wait = logWait(g, used + cost - quota)
+  local wait = used + cost > quota and logWait(g, used + cost - quota) or 0
   if wait == 0 and commit then
     ends, used = logUntil(g.at, period, resolution), used + cost
     logPush(g, ends, cost)

@@ -1,7 +1,5 @@
 -- A meter is the state of a counter that needs no list. Its algorithm gives the
 -- fields their meaning.
-local METER, METER_SIZE = '<Bdddddd', 49
-
 local function encodeMeter(m)
   return pack(METER, VERSION, m.level, m.credit, m.at, m.rate, m.epoch, m.keep)
 end

@@ -6,7 +6,7 @@ local function run()
     position = following
     local code, flags, count, length = read(HEADER, request, position)
     following = position + length
-    answers[answered + 1] = code == 0 and '' or operations[code](flags, count, following)
+    answers[answered + 1] = code == SKIP and '' or operations[code](flags, count, following)
     answered = answered + 1
   end
 end
@@ -19,19 +19,22 @@ while true do
   answers[answered], failure = failure, nil
 end
 
--- Expiry only collects garbage. It is rounded up to a second, so that most keys
--- of a batch share its text.
-local call, second, expiry = redis.call, nil, nil
+-- Expiry only collects garbage, and is rounded up to a second. A meter whose key
+-- lasts long enough already is overwritten in place, at half the cost.
+local call, kept, expiry = redis.call, nil, nil
 for k = 1, strings do
   local state = states[k]
   local expires = state and state.expires
   if expires then
-    if expires < state.keep then expires = state.keep end
     if expires < now then expires = now end
-    expires = clock + (expires - now)
-    expires = expires - expires % 1e6 + 1e6
-    if expires ~= second then second, expiry = expires, string.format('%d', expires / 1000 + pad) end
-    call('SET', KEYS[k], state:encode(expiry), 'PXAT', expiry)
+    local extended = expires >= state.keep
+    if extended then state.keep = expires - expires % 1e6 + 1e6 end
+    if state.rate and not extended then
+      call('SETRANGE', KEYS[k], '0', state:encode())
+    else
+      if state.keep ~= kept then kept, expiry = state.keep, string.format('%d', (state.keep - now + clock) / 1000 + pad) end
+      call('SET', KEYS[k], state:encode(expiry, extended), 'PXAT', expiry)
+    end
   end
 end
 

@@ -13,7 +13,7 @@ local function shiftSums(g, from, to, n)
     for i = math.max(from - b * BLOCK, 0) + 1, math.min(to - b * BLOCK, count) do
       fields[2 * i] = (fields[2 * i] + n) % WRAP
     end
-    g.blocks[b], g.edited[b] = pack(layout, unpack(fields, 1, 2 * count)), true
+    g[b], g.edited[b] = pack(layout, unpack(fields, 1, 2 * count)), true
   end
 end
 

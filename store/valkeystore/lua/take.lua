@@ -1,6 +1,5 @@
 -- A take's answer is used, wait, reset, next, until and epoch for each charge, and
 -- then the owner's ID if it shares an earlier attempt's charge.
-local RESULT, PEEK, FORECAST, IDEMPOTENT = '<dddddd', 1, 2, 4
 
 -- Returns the wait of the charge at an offset, and its result unless brief is set.
 -- A retry only reports the counters whose charge it shares.
