@@ -20,7 +20,7 @@ import (
 
 const drainSpike = 5 * time.Second
 
-// BenchmarkBufferDrain offers ten times the rate for five seconds, so its ns/op
+// BenchmarkBufferDrainX10 offers ten times the rate for five seconds, so its ns/op
 // means nothing. Run it with -benchtime 1x, and read:
 //
 //	%rate      what the sinks got, of what the rate allows; the aim is 95 or more
@@ -28,7 +28,7 @@ const drainSpike = 5 * time.Second
 //	bound/s    the most that may be: the rate, one batch and 10 ms' worth
 //	lost       accepted items that were to be kept, and were shed
 //	heap-KiB   the growth of the live heap over the second half
-func BenchmarkBufferDrain(b *testing.B) {
+func BenchmarkBufferDrainX10(b *testing.B) {
 	for _, where := range []string{"memory", "valkey-3-replicas"} {
 		for _, c := range []struct{ rate, batch int }{{10, 1}, {10, 5}, {2000, 1}, {2000, 100}, {50_000, 1}, {50_000, 500}} {
 			b.Run(fmt.Sprintf("%s/rate=%d/batch=%d", where, c.rate, c.batch), func(b *testing.B) {
