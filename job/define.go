@@ -6,18 +6,16 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/jobrecord"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
 
 const (
-	maxName = 128
+	maxName = jobrecord.MaxName
 	maxID   = 1024
 )
 
@@ -67,7 +65,7 @@ func Define[T any](q *Queue, name string, fn Func[T], opts *TypeOptions) *Type[T
 	defer q.nudge()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	err := cmp.Or(validateName(name), opts.Backoff.Validate())
+	err := cmp.Or(jobrecord.ValidateName(name), opts.Backoff.Validate())
 	if err == nil && fn != nil && q.handlers[name] != nil {
 		err = fmt.Errorf("%w job name %q: it already has a function", policy.ErrInvalid, name)
 	}
@@ -85,13 +83,6 @@ func Define[T any](q *Queue, name string, fn Func[T], opts *TypeOptions) *Type[T
 		}}
 	}
 	return &Type[T]{q: q, name: name}
-}
-
-func validateName(name string) error {
-	if name == "" || len(name) > maxName || strings.Contains(name, ":") || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("%w job name %.140q: it must be 1 to %d bytes of text, with no colon or control character", policy.ErrInvalid, name, maxName)
-	}
-	return nil
 }
 
 // AddOptions configure one job. A nil *AddOptions means the defaults.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirkit/weir/internal/cron"
+	"github.com/weirkit/weir/internal/jobrecord"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -112,7 +113,7 @@ func (t *Type[T]) Schedule(s Schedule, args T) error {
 	case jsonErr != nil:
 		err = fmt.Errorf("%w schedule %.140q: its arguments cannot be JSON: %w", policy.ErrInvalid, s.Name, jsonErr)
 	default:
-		err = cmp.Or(validateName(s.Name), store.ValidateJobs(&store.Job{ID: s.Name, Name: t.name, State: store.JobPending, Args: raw}))
+		err = cmp.Or(jobrecord.ValidateName(s.Name), store.ValidateJobs(&store.Job{ID: s.Name, Name: t.name, State: store.JobPending, Args: raw}))
 	}
 	defer q.nudge()
 	q.mu.Lock()

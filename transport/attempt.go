@@ -53,6 +53,9 @@ func (t *Transport) send(a *attempt) {
 		}
 	}()
 	req, err := t.sign(a.req)
+	if err == nil {
+		err = t.checkReplay(req)
+	}
 	if err != nil {
 		closeBody(a.req)
 		a.err = err

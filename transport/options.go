@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"time"
@@ -54,7 +55,8 @@ type Options struct {
 	// provider names one. The default is 2, 8 and 32 seconds.
 	//
 	// Within a job, which has retries of its own, the default retries only refusals
-	// that say how long to wait. A Backoff that is set applies there in full.
+	// that say how long to wait. A Backoff that is set applies there in full,
+	// except to the replay of one of the DeadLetters.
 	Backoff policy.Backoff
 
 	// Safe marks more requests as harmless to repeat after a 5xx or a broken
@@ -81,6 +83,10 @@ type Options struct {
 	// leaves, and may change its header and URL. It may read the body, which is a
 	// copy too, or empty for a stream that cannot be replayed. An error is final.
 	Sign func(*http.Request) error
+
+	// DeadLetters keeps the requests that the transport gives up on, so that they can
+	// be sent again later. The default keeps none.
+	DeadLetters *DeadLetters
 }
 
 func (o *Options) hasBudget() bool { return o.RetryBudget != policy.Limit{} }
@@ -117,5 +123,5 @@ func (o *Options) Validate() error {
 	if err := o.RetryBudget.Validate(); err != nil && o.hasBudget() {
 		return fmt.Errorf("transport RetryBudget: %w", err)
 	}
-	return o.Backoff.Validate()
+	return cmp.Or(o.Backoff.Validate(), o.DeadLetters.validate())
 }

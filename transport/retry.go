@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/httpletter"
 	"github.com/weirkit/weir/internal/injob"
 	"github.com/weirkit/weir/policy"
 )
@@ -34,15 +35,10 @@ func (t *Transport) retry(req *http.Request) (*http.Response, error) {
 		req.Header.Set("Idempotency-Key", rand.Text())
 	}
 	end := t.attempts(req)
-	if end.exhausted {
-		return t.giveUp(req, end)
+	// In a job, it is the job that becomes the dead letter.
+	if end.exhausted && t.opts.DeadLetters != nil && !injob.Active(req.Context()) {
+		return nil, t.bury(req, end)
 	}
-	return end.resp, end.err
-}
-
-// giveUp is the one way out for a request whose retries are exhausted. If req has a
-// body, its GetBody works.
-func (t *Transport) giveUp(_ *http.Request, end ending) (*http.Response, error) {
 	return end.resp, end.err
 }
 
@@ -91,7 +87,7 @@ func (t *Transport) attempts(req *http.Request) ending {
 
 // leavesToJob reports whether retries are a job's business, and not the transport's.
 func (t *Transport) leavesToJob(ctx context.Context) bool {
-	return t.opts.Backoff == policy.Backoff{} && injob.Active(ctx)
+	return injob.Active(ctx) && (t.opts.Backoff == policy.Backoff{} || httpletter.Replaying(ctx))
 }
 
 func replayable(req *http.Request) bool { return !hasBody(req) || req.GetBody != nil }

@@ -27,6 +27,8 @@ type Letter struct {
 	Host   string            `json:"host,omitempty"`
 	Header map[string][]Text `json:"header,omitempty"`
 	Body   Text              `json:"body,omitempty"`
+	// Safe says that doing the request twice does no harm.
+	Safe bool `json:"safe_to_repeat,omitempty"`
 	// These say what was taken out, for the operator and for the replay.
 	RemovedHeaders  []string `json:"removed_headers,omitempty"`
 	RemovedQuery    []string `json:"removed_query,omitempty"`
@@ -104,6 +106,9 @@ func (l Letter) Request(ctx context.Context) (*http.Request, error) {
 	}
 	return req, nil
 }
+
+// Replaying reports whether ctx is that of a request from [Letter.Request].
+func Replaying(ctx context.Context) bool { return ctx.Value(replayKey{}) != nil }
 
 // CheckReplay refuses a replayed write that still lacks a query parameter which was
 // taken for a credential. It may have been none, and DELETE /cache is not DELETE

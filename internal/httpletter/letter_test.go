@@ -29,10 +29,11 @@ func request(t testing.TB, method, url string, header ...string) *http.Request {
 
 func stored(t testing.TB, req *http.Request, body string, rules Rules) string {
 	t.Helper()
-	l, _, err := Strip(req, []byte(body), rules)
+	l, err := Strip(req, []byte(body), rules)
 	if err != nil {
 		t.Fatal(err)
 	}
+	l.Safe = true
 	data, err := l.Encode()
 	if err != nil {
 		t.Fatal(err)
@@ -63,7 +64,7 @@ func TestVersion1IsWrittenAndRead(t *testing.T) {
 	}
 	want := request(t, "POST", "https://api.example.com/v1/contacts?list=a%2Cb&page_token=p2", header...)
 	sent, _ := io.ReadAll(got.Body)
-	if got.Method != "POST" || *got.URL != *want.URL || got.Host != req.Host || !reflect.DeepEqual(got.Header, want.Header) || string(sent) != body || got.GetBody == nil {
+	if got.Method != "POST" || *got.URL != *want.URL || got.Host != req.Host || !reflect.DeepEqual(got.Header, want.Header) || string(sent) != body || got.GetBody == nil || !l.Safe {
 		t.Errorf("read %+v with the body %q", got, sent)
 	}
 	if err := CheckReplay(got); err == nil || !strings.Contains(err.Error(), `"api_key"`) {
@@ -137,7 +138,7 @@ func TestACredentialThatCannotBeTakenOutIsAnError(t *testing.T) {
 		{"/", "grant_type=client_credentials&client_secret=x", `the field "client_secret"`},
 		{"/", `{"apiKey":"x"}`, `the field "apiKey"`},
 	} {
-		_, _, err := Strip(request(t, "POST", "http://a.test"+c.path, "X-Api-Key", secret), []byte(c.body), Rules{})
+		_, err := Strip(request(t, "POST", "http://a.test"+c.path, "X-Api-Key", secret), []byte(c.body), Rules{})
 		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), secret) {
 			t.Errorf("%s %s: got %v, want %q", c.path, c.body, err, c.want)
 		}
@@ -163,7 +164,7 @@ func FuzzLetter(f *testing.F) {
 		}
 		req := request(t, "PUT", "http://a.test/", "X-Note", header)
 		req.URL.RawQuery = query + "&api_key=s3cr3t-value"
-		l, _, err := Strip(req, body, Rules{})
+		l, err := Strip(req, body, Rules{})
 		if err != nil {
 			return
 		}

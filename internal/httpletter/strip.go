@@ -38,7 +38,7 @@ func listed(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(n string) bool { return fold(n) == fold(name) })
 }
 
-// Secrets are the values that were taken out of a request.
+// Secrets are the values of a request's credentials.
 type Secrets []string
 
 func (s *Secrets) add(value string) {
@@ -97,15 +97,14 @@ func (r Rules) secret(name, value string) bool {
 	return secretName.MatchString(fold(name)) && !harmlessName.MatchString(fold(name))
 }
 
-// Strip returns req as a letter, and what it took out. It fails if a credential is
-// in the path or the body, from where no client would add it again.
-func Strip(req *http.Request, body []byte, rules Rules) (Letter, Secrets, error) {
+// Strip returns req as a letter. It fails if a credential is in the
+// path or the body, from where no client would add it again.
+func Strip(req *http.Request, body []byte, rules Rules) (Letter, error) {
 	l := Letter{Version: Version, Method: cmp.Or(req.Method, http.MethodGet), Header: map[string][]Text{}, Body: Text(body)}
 	if req.Host != req.URL.Host {
 		l.Host = req.Host
 	}
-	query := splitQuery(req.URL.RawQuery)
-	secrets := rules.collect(req, query)
+	secrets := rules.Secrets(req)
 	remove := func(name, value string) bool {
 		return rules.secret(name, value) || secrets.in(value) && !listed(rules.Keep, name)
 	}
@@ -119,7 +118,7 @@ func Strip(req *http.Request, body []byte, rules Rules) (Letter, Secrets, error)
 		}
 	}
 	var kept []string
-	for _, p := range query {
+	for _, p := range splitQuery(req.URL.RawQuery) {
 		if remove(p.name, p.value) || secrets.in(p.name) {
 			l.RemovedQuery = append(l.RemovedQuery, secrets.Hide(p.name))
 		} else {
@@ -132,17 +131,18 @@ func Strip(req *http.Request, body []byte, rules Rules) (Letter, Secrets, error)
 	l.URL = Text(u.String())
 
 	if secrets.in(u.Path) || secrets.in(u.Opaque) || secrets.in(string(body)) {
-		return Letter{}, secrets, fmt.Errorf("the value of one of %q is also in its path or body; if that is no credential, list its name in Keep", slices.Concat(l.RemovedHeaders, l.RemovedQuery))
+		return Letter{}, fmt.Errorf("the value of one of %q is also in its path or body; if that is no credential, list its name in Keep", slices.Concat(l.RemovedHeaders, l.RemovedQuery))
 	}
 	for _, name := range fieldNames(body) {
 		if listed(rules.Secret, name) || secretField.MatchString(fold(name)) && !listed(rules.Keep, name) {
-			return Letter{}, secrets, fmt.Errorf("its body has the field %q, which looks like a credential; to store it, list it in Keep", name)
+			return Letter{}, fmt.Errorf("its body has the field %q, which looks like a credential; to store it, list it in Keep", name)
 		}
 	}
-	return l, secrets, nil
+	return l, nil
 }
 
-func (r Rules) collect(req *http.Request, query []parameter) Secrets {
+// Secrets returns the credentials of req.
+func (r Rules) Secrets(req *http.Request) Secrets {
 	var secrets Secrets
 	for name, values := range req.Header {
 		for _, value := range values {
@@ -151,7 +151,7 @@ func (r Rules) collect(req *http.Request, query []parameter) Secrets {
 			}
 		}
 	}
-	for _, p := range query {
+	for _, p := range splitQuery(req.URL.RawQuery) {
 		if r.secret(p.name, p.value) {
 			secrets.add(p.value)
 		}

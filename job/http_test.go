@@ -1,0 +1,159 @@
+package job_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weirkit/weir/job"
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store/memstore"
+	"github.com/weirkit/weir/transport"
+)
+
+// A mailRoom has a provider, a client whose dead letters go to a queue, and above
+// that client's transport a layer that adds the credentials.
+type mailRoom struct {
+	t      *testing.T
+	q      *job.Queue
+	client *http.Client
+
+	token      string
+	status     int // 0 breaks the connection
+	retryAfter string
+	received   []string
+}
+
+type sendFunc func(*http.Request) (*http.Response, error)
+
+func (f sendFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func withMailRoom(t *testing.T, backoff policy.Backoff, test func(m *mailRoom)) {
+	synctest.Test(t, func(t *testing.T) {
+		st := memstore.New(nil)
+		m := &mailRoom{t: t, q: job.New(st, nil), token: "first-token", status: http.StatusTooManyRequests}
+		paced := transport.New(sendFunc(m.provide), &transport.Options{Backoff: backoff, DeadLetters: &transport.DeadLetters{Queue: st, Name: "crm"}})
+		m.client = &http.Client{Transport: sendFunc(func(req *http.Request) (*http.Response, error) {
+			req = req.Clone(req.Context())
+			req.Header.Set("Authorization", "Bearer "+m.token)
+			req.URL.RawQuery += "&api_key=" + m.token
+			return paced.RoundTrip(req)
+		})}
+		job.DefineHTTP(m.q, "crm", m.client, nil)
+		test(m)
+	})
+}
+
+func (m *mailRoom) provide(req *http.Request) (*http.Response, error) {
+	defer req.Body.Close()
+	body, _ := io.ReadAll(req.Body)
+	m.received = append(m.received, fmt.Sprintf("%s %s %s %s %q", req.Method, req.URL, req.Header["Authorization"], req.Header["Content-Type"], body))
+	if m.status == 0 {
+		return nil, io.ErrUnexpectedEOF
+	}
+	return &http.Response{StatusCode: m.status, Header: http.Header{"Retry-After": {m.retryAfter}}, Body: http.NoBody}, nil
+}
+
+// lose makes a dead letter, retries it, and returns its ID.
+func (m *mailRoom) lose(method, query string) string {
+	m.t.Helper()
+	req, err := http.NewRequest(method, "https://crm.test/contacts?"+query, strings.NewReader("a\xffb"))
+	if err != nil {
+		m.t.Fatal(err)
+	}
+	req.Header.Set("Content-Type", "image/png")
+	resp, err := m.client.Do(req)
+	if err == nil {
+		resp.Body.Close()
+	}
+	dead, ok := errors.AsType[*transport.DeadLetterError](err)
+	if !ok {
+		m.t.Fatalf("got %v, want a dead letter", err)
+	}
+	if err := m.q.Retry(m.t.Context(), dead.ID); err != nil {
+		m.t.Fatal(err)
+	}
+	m.received = nil
+	return dead.ID
+}
+
+func (m *mailRoom) runDue(want job.Summary, calls int) {
+	m.t.Helper()
+	if got, err := m.q.RunDue(m.t.Context()); err != nil || got != want || len(m.received) != calls {
+		m.t.Fatalf("got %v and %v after %d calls, want %v after %d", got, err, len(m.received), want, calls)
+	}
+}
+
+func TestHTTPReplayIsTheSameRequestWithFreshCredentials(t *testing.T) {
+	withMailRoom(t, policy.Backoff{}, func(m *mailRoom) {
+		m.lose("POST", "list=a%2Cb")
+		m.status, m.token = http.StatusCreated, "second-token"
+		m.runDue(job.Summary{Done: 1}, 1)
+		if want := `POST https://crm.test/contacts?list=a%2Cb&api_key=second-token [Bearer second-token] [image/png] "a\xffb"`; m.received[0] != want {
+			m.t.Errorf("got  %s\nwant %s", m.received[0], want)
+		}
+	})
+}
+
+func TestHTTPReplayRetriesInOneLayerAndOnlyWhatIsSafe(t *testing.T) {
+	for _, c := range []struct {
+		method        string
+		status, calls int
+	}{{"PUT", 503, 4}, {"PUT", 0, 4}, {"PUT", 401, 1}, {"POST", 429, 4}, {"POST", 500, 1}, {"POST", 0, 1}} {
+		for _, backoff := range []policy.Backoff{{}, policy.Constant(time.Second, 3)} {
+			withMailRoom(t, backoff, func(m *mailRoom) {
+				id := m.lose(c.method, "list=7")
+				m.status = c.status
+				m.runDue(job.Summary{Dead: 1, Retries: c.calls - 1}, c.calls)
+				letters, _, err := m.q.DeadLetters(m.t.Context(), nil)
+				if err != nil || len(letters) != 1 || letters[0].ID != id || !strings.HasPrefix(letters[0].Error, c.method+" crm.test: ") {
+					m.t.Fatalf("%+v: the dead letters are %+v, %v", c, letters, err)
+				}
+				if stored := string(letters[0].Args) + letters[0].Error; strings.Contains(stored, m.token) {
+					m.t.Errorf("the token is in %s", stored)
+				}
+			})
+		}
+	}
+}
+
+func TestHTTPReplayWaitsOutALongPause(t *testing.T) {
+	withMailRoom(t, policy.Backoff{}, func(m *mailRoom) {
+		m.retryAfter = "3600"
+		m.lose("POST", "list=7")
+		m.status, m.retryAfter = http.StatusOK, ""
+		m.runDue(job.Summary{Waiting: 1}, 0)
+		time.Sleep(time.Hour + time.Minute)
+		m.runDue(job.Summary{Done: 1}, 1)
+	})
+}
+
+func TestHTTPReplayOfAWriteThatLostAParameterIsRefused(t *testing.T) {
+	withMailRoom(t, policy.Backoff{}, func(m *mailRoom) {
+		id := m.lose("DELETE", "key=one-contact")
+		m.status = http.StatusOK
+		m.runDue(job.Summary{Dead: 1}, 0)
+		if info, err := m.q.Get(m.t.Context(), id); err != nil || !strings.Contains(info.Error, `the query parameter "key" was taken out`) {
+			m.t.Errorf("got %+v, %v", info, err)
+		}
+	})
+}
+
+func TestHTTPReplayOfAnotherKindOfJobIsADeadLetter(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request was sent") }))
+	defer server.Close()
+	q := job.New(nil, nil)
+	job.DefineHTTP(q, "crm", nil, nil)
+	if _, err := job.Define[map[string]string](q, "crm", nil, nil).Add(t.Context(), map[string]string{"method": "GET", "url": server.URL}, nil); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := q.RunDue(t.Context()); err != nil || got != (job.Summary{Dead: 1}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
