@@ -61,6 +61,7 @@ func (a *app) root() *cobra.Command {
 		a.resetCommand(),
 		a.simulateCommand(),
 		a.auditCommand(),
+		a.deadCommand(),
 	)
 	root.SetOut(a.stdout)
 	root.InitDefaultCompletionCmd()
