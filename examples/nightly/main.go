@@ -33,6 +33,8 @@ type digester struct {
 	api      string
 }
 
+// newDigester counts tokens in memory. To share the budget with other programs, set
+// Options.Limiter to a limiter on Valkey.
 func newDigester(base http.RoundTripper, api string) *digester {
 	return &digester{
 		api: api,
