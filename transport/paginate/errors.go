@@ -11,7 +11,7 @@ var (
 	// ErrLoop means that the API led back to a page that it had already sent.
 	ErrLoop = errors.New("the pages go round in a loop")
 
-	// ErrMalformed means that a successful response was not a page: it was HTML, cut
+	// ErrMalformed means that a response below 400 was not a page: it was HTML, cut
 	// short or an error message, or it lacked what the [Config] names.
 	ErrMalformed = errors.New("the response is not the page that was expected")
 
@@ -37,9 +37,10 @@ type Error struct {
 	Page int64
 	// Resume follows the last page that was yielded.
 	Resume ResumePoint
-	// Err is the cause: one of this package's errors, the transport package's error
-	// for a status other than 2xx, policy.ErrInvalid for a bad [Config], or what the
-	// client, the context or [Config.Checkpoint] returned.
+	// Err is the cause: one of this package's errors, policy.ErrInvalid for a bad
+	// [Config], or what the client, the context or [Config.Checkpoint] returned. For a
+	// status of 400 or more it is a *transport.ResponseError, in which errors.As finds
+	// a *weir.LimitedError if it was a rate limit.
 	Err error
 }
 

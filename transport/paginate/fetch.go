@@ -8,6 +8,8 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+
+	"github.com/weirkit/weir/transport"
 )
 
 // maxRedirects is net/http's own default, which a CheckRedirect replaces.
@@ -44,8 +46,14 @@ func (w *walk) fetch(ctx context.Context, at position, number int64) (*reply, er
 	defer resp.Body.Close()
 	w.secrets.learn(req, resp)
 
+	if err := transport.CheckResponse(resp); err != nil {
+		if failure, ok := errors.AsType[*transport.ResponseError](err); ok {
+			failure.Message = w.secrets.hide(failure.Message) // the walk knows of more than this one request's
+		}
+		return nil, err
+	}
 	if resp.StatusCode < 200 || resp.StatusCode > 299 {
-		return nil, statusError(resp)
+		return nil, fmt.Errorf("%w: its status is %d", ErrMalformed, resp.StatusCode)
 	}
 	r.Header, r.noContent = resp.Header, resp.StatusCode == http.StatusNoContent
 	if resp.ContentLength <= w.MaxPageBytes {
@@ -69,5 +77,3 @@ func withoutURL(err error) error {
 		err = wrapper.Err
 	}
 }
-
-func statusError(resp *http.Response) error { return fmt.Errorf("status %d", resp.StatusCode) }

@@ -200,15 +200,21 @@ func (s *secrets) reveal(pieces []piece) (position, error) {
 	return position(at.String()), nil
 }
 
-// scrub hides the credentials that a server or a client put in an error's text,
-// and then cuts it to a readable length.
-func (s *secrets) scrub(err error) error {
-	text := userinfoText.ReplaceAllString(queryText.ReplaceAllString(err.Error(), "?[redacted]"), "//")
+// hide takes credentials and query strings out of a message.
+func (s *secrets) hide(text string) string {
+	text = userinfoText.ReplaceAllString(queryText.ReplaceAllString(text, "?[redacted]"), "//")
 	for _, k := range s.known {
 		if len(k.value) >= minSecret/2 {
 			text = strings.NewReplacer(k.value, "[redacted]", url.QueryEscape(k.value), "[redacted]").Replace(text)
 		}
 	}
+	return text
+}
+
+// scrub hides what a server or a client put in an error's text, and then cuts it
+// to a readable length.
+func (s *secrets) scrub(err error) error {
+	text := s.hide(err.Error())
 	if len(text) > maxErrorText {
 		text = strings.ToValidUTF8(text[:maxErrorText], "") + "..."
 	}
