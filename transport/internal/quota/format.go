@@ -23,7 +23,7 @@ func put(b []byte, values ...int64) []byte {
 
 func (r *record) encode(b []byte) []byte {
 	b = put(append(b, version), r.sent, r.active, r.heard, r.probeAt, r.pauseUntil, r.refusedAt, r.window, r.resumedAt,
-		r.pace.rate, r.pace.ceiling, r.pace.streak, r.pace.last, int64(len(r.quotas)))
+		r.pace.rate, r.pace.ceiling, r.pace.streak, r.pace.last, r.pace.shutAt, r.pace.before, int64(len(r.quotas)))
 	for i := range r.quotas {
 		q := &r.quotas[i]
 		b = put(b, int64(q.id), int64(q.scope), q.limit, q.cost, q.fullAfter, q.newest, q.misses, int64(q.nMarks))
@@ -72,7 +72,7 @@ func (r *record) decode(b []byte) error {
 	d := decoder{rest: b[1:]}
 	r.sent, r.active, r.heard, r.probeAt = d.value(), d.value(), d.value(), d.value()
 	r.pauseUntil, r.refusedAt, r.window, r.resumedAt = d.value(), d.value(), d.upTo(wideOpen), d.value()
-	r.pace = pace{rate: d.upTo(maxRate), ceiling: d.upTo(maxRate), streak: d.value(), last: d.value()}
+	r.pace = pace{rate: d.upTo(maxRate), ceiling: d.upTo(maxRate), streak: d.upTo(maxStreak), last: d.value(), shutAt: d.value(), before: d.upTo(maxStreak)}
 	for range d.upTo(maxQuotas) {
 		q := quota{
 			id: d.id(), scope: Scope(d.upTo(int64(Apart))), limit: d.value(), cost: max(d.value(), 1),

@@ -74,7 +74,7 @@ func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owne
 			r.window = min(r.window+1, wideOpen)
 		}
 		if rules.Adaptive && s.number > r.refusedAt {
-			r.pace.succeed(s.pressed)
+			r.pace.succeed(s.pressed, now)
 		}
 	case Refused:
 		r.refuse(s, o, readings, rules, now)
@@ -247,7 +247,7 @@ func (r *record) refuse(s stub, o Outcome, readings []Reading, rules *Rules, now
 		r.pauseUntil = max(r.pauseUntil, until)
 	}
 	if s.number > r.refusedAt { // the others left before the pace was last cut
-		r.pace.cut()
+		r.pace.cut(now)
 		r.refusedAt = r.sent
 	}
 }

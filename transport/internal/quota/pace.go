@@ -5,17 +5,25 @@ const (
 	perSecond = 1_000_000
 	minRate   = perSecond / 60
 	maxRate   = 100_000 * perSecond
+	maxStreak = 1_000_000
 )
 
 // A pace is the search for a limit that the provider does not state. It doubles
 // about every second until the first refusal. After that it saws just under the
-// limit: a refusal cuts it by 15%, and some 80 successes win that back, so about
-// one request in 80 is refused.
+// limit: a refusal cuts it by 15%, and some 100 successes win that back, so about
+// one request in 100 is refused.
+//
+// A provider that counts in windows refuses everything until the next one, however
+// slowly it is asked. So refusals in a row cut the pace once, and then only space
+// out the requests that ask whether it is over.
 type pace struct {
 	rate    int64 // 0 before the first request
 	ceiling int64 // the rate at the last refusal, or 0
 	streak  int64 // successes since then
 	last    int64 // when the last request left
+
+	shutAt int64 // when the present run of refusals began, or 0
+	before int64 // the streak that it ended
 }
 
 func (p *pace) gap() int64 { return perSecond * second / p.rate }
@@ -23,6 +31,9 @@ func (p *pace) gap() int64 { return perSecond * second / p.rate }
 func (p *pace) due() int64 {
 	if p.rate == 0 {
 		return 0
+	}
+	if p.shutAt > 0 {
+		return p.last + max(2*p.gap(), min((p.last-p.shutAt)/2, 30*second))
 	}
 	return p.last + p.gap()
 }
@@ -44,8 +55,15 @@ func (p *pace) take(now int64) (pressed bool) {
 
 // succeed speeds up, unless callers are not using the pace that they have: that
 // would prove nothing about a faster one.
-func (p *pace) succeed(pressed bool) {
-	p.streak = min(p.streak+1, 1000)
+func (p *pace) succeed(pressed bool, now int64) {
+	if shut := now - p.shutAt; p.shutAt > 0 && shut > 2*second {
+		// The last streak was all that the provider allows in that time. It may have
+		// been an outage instead, so the cut has a bound.
+		p.rate = max(min(p.rate, p.before*perSecond*second/shut), p.rate/16, minRate)
+		p.ceiling = min(p.ceiling, p.rate*100/85)
+	}
+	p.shutAt = 0
+	p.streak = min(p.streak+1, maxStreak)
 	const doubling = perSecond * 7 / 10 // added for each success, it doubles the rate in a second
 	switch {
 	case !pressed:
@@ -54,12 +72,16 @@ func (p *pace) succeed(pressed bool) {
 	case p.rate > p.ceiling+p.ceiling/10: // the limit has gone up
 		p.rate += min(p.rate/50, doubling)
 	default:
-		p.rate += min(p.rate/500, perSecond/10)
+		p.rate += min(p.rate/650, perSecond/12)
 	}
 	p.rate = min(p.rate, maxRate)
 }
 
-func (p *pace) cut() {
+func (p *pace) cut(now int64) {
+	if p.shutAt > 0 {
+		return
+	}
+	p.shutAt, p.before = now, p.streak
 	if p.rate == 0 {
 		p.rate = perSecond
 	}
