@@ -31,7 +31,7 @@ func (w *worker) execute(ctx context.Context, j store.Job, claimed time.Time) re
 		q.reportFault(ctx, "read", err)
 		j.State, j.Due, j.Delay = store.JobPending, time.Time{}, unreadablePause
 		_, err = q.store.PutJobs(context.WithoutCancel(ctx), &j)
-		return result{id: j.ID, outcome: OutcomeRescheduled, err: err}
+		return result{outcome: OutcomeRescheduled, err: err}
 	}
 	q.mu.Lock()
 	h := q.handlers[j.Name]
@@ -41,7 +41,7 @@ func (w *worker) execute(ctx context.Context, j store.Job, claimed time.Time) re
 	e := execution{w: w, lease: l, handler: h}
 	for e.prepare() && e.run() {
 	}
-	e.result.id, e.result.series = j.ID, p.Series != ""
+	e.result.series = p.Series != ""
 	return e.result
 }
 
@@ -244,7 +244,7 @@ func (e *execution) wait(w *wait) bool {
 
 // keep writes a change under the lease.
 func (e *execution) keep(c change) bool {
-	err := e.write(c)
+	err := e.write(e.ctx, c)
 	if err != nil {
 		e.result = result{outcome: OutcomeLost}
 		if !errors.Is(err, ErrLeaseLost) {

@@ -49,7 +49,7 @@ func (q *Queue) newLease(ctx context.Context, j store.Job, p progress, sent time
 			case <-stop:
 				return
 			case <-tick.C:
-				if errors.Is(l.write(nil), ErrLeaseLost) {
+				if errors.Is(l.write(l.ctx, nil), ErrLeaseLost) {
 					return
 				}
 			}
@@ -82,13 +82,13 @@ func (l *lease) state() (store.Job, progress, time.Time) {
 	return l.job, l.progress, time.Now().Add(l.leastSkew).Round(0)
 }
 
-// write renews the lease and applies c, if that is not nil. It outlasts the
-// worker's context, so that what was achieved is kept, and rides out a store
+// write renews the lease and applies c, if that is not nil. It outlasts
+// ctx, so that what was achieved is kept, and rides out a store
 // that is unavailable for up to the length of a lease.
-func (l *lease) write(c change) error {
+func (l *lease) write(ctx context.Context, c change) error {
 	l.turn <- struct{}{}
 	defer func() { <-l.turn }()
-	ctx := context.WithoutCancel(l.ctx)
+	ctx = context.WithoutCancel(ctx)
 	giveUp := time.Now().Add(l.q.opts.Lease)
 	for pause := 10 * time.Millisecond; ; {
 		if l.ended {

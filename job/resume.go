@@ -72,7 +72,9 @@ type hook struct {
 	Version int    `json:"v"`
 	Job     string `json:"job"`
 	// Digests has one for each URL: a run that is repeated makes another.
+	// The first Stale of them ran out before the others were made.
 	Digests  [][]byte  `json:"digests"`
+	Stale    int       `json:"stale,omitempty"`
 	Form     *Form     `json:"form,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Used says that a call came. Reply has it until the job takes it.
@@ -96,7 +98,7 @@ func (h *hook) expired(now time.Time) bool {
 //
 // The URL is a credential. The queue stores only a digest of it; keep it out of
 // arguments and checkpoints.
-func (r *Run) ResumeURL(_ context.Context, opts *ResumeOptions) (string, error) {
+func (r *Run) ResumeURL(ctx context.Context, opts *ResumeOptions) (string, error) {
 	if opts == nil {
 		opts = &ResumeOptions{}
 	}
@@ -107,7 +109,7 @@ func (r *Run) ResumeURL(_ context.Context, opts *ResumeOptions) (string, error) 
 	fresh, secret := rand.Text()[:tokenPart], rand.Text()[:tokenPart]
 	digest := sha256.Sum256([]byte(secret))
 	var name string
-	err := r.lease.write(func(ctx context.Context, j *store.Job, p *progress) (*store.Job, error) {
+	err := r.lease.write(ctx, func(ctx context.Context, j *store.Job, p *progress) (*store.Job, error) {
 		if p.Hook == "" {
 			p.Hook = fresh
 		}
@@ -118,10 +120,11 @@ func (r *Run) ResumeURL(_ context.Context, opts *ResumeOptions) (string, error) 
 		}
 		h := &m.value
 		if !h.Used && h.expired(m.now) {
-			h.Digests = nil // a new time limit must not revive the URLs that ran out
+			h.Stale = len(h.Digests) // a new time limit must not revive the URLs that ran out
 		}
 		h.Job, h.Form, h.Deadline = j.ID, opts.Form, time.Time{}
-		h.Digests = append(h.Digests[max(len(h.Digests)-maxDigests+1, 0):], digest[:])
+		over := max(len(h.Digests)+1-maxDigests, 0)
+		h.Digests, h.Stale = append(h.Digests[over:], digest[:]), max(h.Stale-over, 0)
 		if opts.Timeout > 0 {
 			h.Deadline = m.now.Add(min(opts.Timeout, store.MaxWait)).UTC()
 		}
@@ -211,9 +214,11 @@ func (q *Queue) openHook(ctx context.Context, token string) (m memo[hook], err e
 		return m, err
 	}
 	digest := sha256.Sum256([]byte(rest[tokenPart:]))
-	switch {
-	case !slices.ContainsFunc(m.value.Digests, func(d []byte) bool { return subtle.ConstantTimeCompare(d, digest[:]) == 1 }):
+	switch i := slices.IndexFunc(m.value.Digests, func(d []byte) bool { return subtle.ConstantTimeCompare(d, digest[:]) == 1 }); {
+	case i < 0:
 		return m, errUnknownToken
+	case i < m.value.Stale:
+		return m, errExpiredToken
 	case m.value.Used:
 		return m, errUsedToken
 	case m.value.expired(m.now):

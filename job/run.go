@@ -30,7 +30,7 @@ type Run struct {
 // Checkpoint stores v as JSON, up to 1 MiB, in place of the last checkpoint. It
 // lasts through waits, retries, crashes and the retry of a dead letter. It is
 // stored even if ctx has ended, since the work that it stands for was done.
-func (r *Run) Checkpoint(_ context.Context, v any) error {
+func (r *Run) Checkpoint(ctx context.Context, v any) error {
 	raw, err := encode(v)
 	if err != nil {
 		return weir.Permanent(fmt.Errorf("%w checkpoint: it cannot be JSON: %w", policy.ErrInvalid, err))
@@ -38,7 +38,7 @@ func (r *Run) Checkpoint(_ context.Context, v any) error {
 	if len(raw) > store.MaxPayload {
 		return weir.Permanent(fmt.Errorf("%w checkpoint: it has %d bytes; the most is %d (1 MiB)", policy.ErrInvalid, len(raw), store.MaxPayload))
 	}
-	return r.lease.write(func(_ context.Context, j *store.Job, p *progress) (*store.Job, error) {
+	return r.lease.write(ctx, func(_ context.Context, j *store.Job, p *progress) (*store.Job, error) {
 		p.Checkpoint, j.Lapses = raw, 0
 		return nil, nil
 	})

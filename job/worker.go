@@ -65,6 +65,9 @@ type worker struct {
 
 	// For a drain: the jobs handed back, and until when to stay for each.
 	left map[string]time.Time
+	// A job can be claimed again before its last result is in, so owners has the
+	// latest claim of each that is active.
+	owners map[string]uint64
 
 	ticked    bool
 	nextTick  time.Time
@@ -79,6 +82,7 @@ type worker struct {
 // A result is how a claim ended.
 type result struct {
 	id      string
+	owner   uint64
 	outcome Outcome
 	stay    time.Time // until when a drain stays for the job, or zero
 	series  bool
@@ -95,7 +99,10 @@ func (q *Queue) work(ctx context.Context, drain bool) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	w := &worker{q: q, drain: drain, results: make(chan result, maxClaim), left: map[string]time.Time{}, turns: map[string]time.Time{}}
+	w := &worker{
+		q: q, drain: drain, results: make(chan result, maxClaim),
+		left: map[string]time.Time{}, owners: map[string]uint64{}, turns: map[string]time.Time{},
+	}
 	for ctx.Err() == nil && w.err == nil && w.round(ctx) {
 	}
 	for w.active > 0 {
@@ -187,7 +194,12 @@ func (w *worker) claim(ctx context.Context, most int) (time.Duration, <-chan str
 	for _, j := range c.Jobs {
 		w.active++
 		delete(w.left, j.ID)
-		go func() { w.results <- w.execute(ctx, j, sent) }()
+		w.owners[j.ID] = j.Owner
+		go func() {
+			r := w.execute(ctx, j, sent)
+			r.id, r.owner = j.ID, j.Owner
+			w.results <- r
+		}()
 	}
 	next := q.opts.Poll
 	switch {
@@ -213,6 +225,10 @@ func (w *worker) fail(ctx context.Context, op string, err error) {
 
 func (w *worker) collect(r result) {
 	w.active--
+	latest := w.owners[r.id] == r.owner
+	if latest {
+		delete(w.owners, r.id)
+	}
 	w.ticked = w.ticked && !r.series
 	if !w.drain {
 		return
@@ -230,7 +246,9 @@ func (w *worker) collect(r result) {
 		w.summary.Retries++
 		fallthrough
 	default:
-		w.left[r.id] = r.stay
+		if latest {
+			w.left[r.id] = r.stay
+		}
 	}
 }
 
