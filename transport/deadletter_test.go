@@ -148,9 +148,13 @@ func TestDeadLettersAreOnlyForWhatCouldBeRetried(t *testing.T) {
 	withPostbox(t, alwaysStatus(503), func(p *postbox) {
 		ctx, cancel := context.WithCancel(p.t.Context())
 		time.AfterFunc(5*time.Second, cancel)
-		p.send(ctx, "GET", "http://crm.test/", nil)
+		if _, dead := p.send(ctx, "GET", "http://crm.test/", nil); dead != nil {
+			p.t.Errorf("cancelled: got %v", dead)
+		}
 		p.use(transport.Options{Backoff: policy.Constant(time.Second, 1)})
-		p.send(injob.With(p.t.Context()), "GET", "http://crm.test/", nil)
+		if status, dead := p.send(injob.With(p.t.Context()), "GET", "http://crm.test/", nil); status != http.StatusServiceUnavailable {
+			p.t.Errorf("in a job: got %d, %v", status, dead)
+		}
 		p.letters(0)
 	})
 }
@@ -189,11 +193,11 @@ func TestDeadLetterOfARedirectIsTheCallersRequest(t *testing.T) {
 		w.WriteHeader(status[r.URL.Path])
 	}
 	withPostbox(t, redirect, func(p *postbox) {
-		p.send(p.t.Context(), "PUT", "http://crm.test/moved", strings.NewReader("payload"))
-		if args := string(p.letters(1)[0].Args); !strings.Contains(args, `"url":"http://crm.test/moved"`) || !strings.Contains(args, "payload") {
+		_, dead := p.send(p.t.Context(), "PUT", "http://crm.test/moved", strings.NewReader("payload"))
+		if args := string(p.letters(1)[0].Args); dead == nil || !strings.Contains(args, `"url":"http://crm.test/moved"`) || !strings.Contains(args, "payload") {
 			p.t.Errorf("stored %s", args)
 		}
-		_, dead := p.send(p.t.Context(), "POST", "http://crm.test/done", strings.NewReader("payload"))
+		_, dead = p.send(p.t.Context(), "POST", "http://crm.test/done", strings.NewReader("payload"))
 		if p.letters(1); dead == nil || !strings.Contains(dead.Error(), "a replay would do it twice") {
 			p.t.Errorf("got %v", dead)
 		}

@@ -100,7 +100,7 @@ func parseFields(fields [5]string, zone *time.Location) (Spec, error) {
 		{"minute", "0 to 59"}, {"hour", "0 to 23"}, {"day of month", "1 to 31"},
 		{"month", "1 to 12 or jan to dec"}, {"day of week", "0 to 7 or sun to sat"},
 	}
-	p := parser.NewParser(syntax)
+	p := parser.MustNewParser(syntax)
 	short := fields
 	short[3], short[4] = shorten(fields[3]), shorten(fields[4])
 	// Each field is tried alone, so that the error can name it.

@@ -64,7 +64,7 @@ func TestVersion1IsWrittenAndRead(t *testing.T) {
 	}
 	want := request(t, "POST", "https://api.example.com/v1/contacts?list=a%2Cb&page_token=p2", header...)
 	sent, _ := io.ReadAll(got.Body)
-	if got.Method != "POST" || *got.URL != *want.URL || got.Host != req.Host || !reflect.DeepEqual(got.Header, want.Header) || string(sent) != body || got.GetBody == nil || !l.Safe {
+	if got.Method != http.MethodPost || *got.URL != *want.URL || got.Host != req.Host || !reflect.DeepEqual(got.Header, want.Header) || string(sent) != body || got.GetBody == nil || !l.Safe {
 		t.Errorf("read %+v with the body %q", got, sent)
 	}
 	if err := CheckReplay(got); err == nil || !strings.Contains(err.Error(), `"api_key"`) {
