@@ -3,10 +3,12 @@ package adapters_test
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -197,5 +199,35 @@ func TestANilGuardAdmitsNothing(t *testing.T) {
 	onAll(t, func(s *site) {
 		s.http = s.router(nil, nil)
 		s.get("/").want(500, "middleware.New")
+	})
+}
+
+func TestNoContextChangesNothingElse(t *testing.T) {
+	onAll(t, func(s *site) {
+		for name, extra := range map[string][]middleware.Rule{"plain": nil, "leased": {{Limit: slots.WithQuota(9)}}, "paid": {{Limit: monthly, Cost: amount}}} {
+			s.serve(func(c call) int {
+				if _, ok := middleware.Decision(c.r.Context()); ok {
+					s.Error("the context has a decision")
+				}
+				return echoBody(c)
+			}, middleware.Config{Rules: append([]middleware.Rule{{Limit: daily}}, extra...), NoContext: true})
+			replies := make([]reply, 8)
+			var senders sync.WaitGroup
+			for i := range replies {
+				senders.Go(func() { replies[i] = s.post(ten, "X-Customer", name) })
+			}
+			senders.Wait()
+			seen := map[string]int{}
+			for _, r := range replies {
+				seen[strconv.Itoa(r.Code)+" "+strings.Split(r.Header().Get("RateLimit"), ";")[1]]++
+				if r.Code == http.StatusOK {
+					r.want(200, ten)
+				}
+			}
+			if !maps.Equal(seen, map[string]int{"200 r=4": 1, "200 r=3": 1, "200 r=2": 1, "200 r=1": 1, "200 r=0": 1, "429 r=0": 3}) {
+				s.Errorf("%s: the answers were %v", name, seen)
+			}
+			s.wantUsed(slots, name, 0)
+		}
 	})
 }

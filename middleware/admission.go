@@ -13,14 +13,14 @@ import (
 // handlers use [Decision] and [Charged].
 type Admission struct {
 	// All that the handler or the response can keep is here, in one allocation. It
-	// cannot be pooled, since a context may outlive its request.
+	// is never reused once it is a context, which may outlive its request.
 	request  http.Request
 	parent   context.Context
 	decision weir.Decision
 	fields   [2]string // backs the values of the quota headers
 
 	view      Request
-	original  *http.Request
+	original  *http.Request // nil if the handler gets it, and no copy
 	guard     *Guard
 	stopWatch func() bool
 
@@ -31,9 +31,18 @@ type Admission struct {
 }
 
 func newAdmission(g *Guard, r *http.Request, f Framework) *Admission {
+	if g.spare != nil {
+		a := g.spare.Get().(*Admission)
+		a.parent, a.view.Request, a.view.framework = r.Context(), r, f
+		return a
+	}
 	a := new(Admission)
 	a.parent, a.original, a.guard = r.Context(), r, g
-	a.request = *r.WithContext((*admissionContext)(a))
+	ctx := a.parent
+	if !g.config.NoContext {
+		ctx = (*admissionContext)(a)
+	}
+	a.request = *r.WithContext(ctx)
 	a.view.Request, a.view.framework = &a.request, f
 	if g.readsBody && r.Body != nil && r.Body != http.NoBody {
 		a.view.body = &replayBody{source: r.Body, limit: g.config.MaxBody}
@@ -41,9 +50,17 @@ func newAdmission(g *Guard, r *http.Request, f Framework) *Admission {
 	return a
 }
 
+// recycle offers a for reuse. One with leases is not, as its watch may still run.
+func (a *Admission) recycle() {
+	if a.guard.spare != nil && !a.leased {
+		a.parent, a.view.Request, a.applied, a.enforced = nil, nil, 0, 0
+		a.guard.spare.Put(a)
+	}
+}
+
 // Request returns the request for the handler, with its body whole and the
 // decision in its context.
-func (a *Admission) Request() *http.Request { return &a.request }
+func (a *Admission) Request() *http.Request { return a.view.Request }
 
 // NeedsStatus reports whether [Admission.Report] could do anything. If not, an
 // adapter need not watch the response.
@@ -70,11 +87,15 @@ func (a *Admission) Report(status int) {
 	}
 }
 
-// Release frees the request's places on concurrency limits. Defer it, so that a
-// panic frees them too.
+// Release frees the request's places on concurrency limits. Call it once, and
+// defer it, so that a panic frees them too.
 func (a *Admission) Release() {
 	if a.leased && a.stopWatch() {
 		a.releaseLeases()
+	}
+	if a.original == nil {
+		a.recycle()
+		return
 	}
 	// The handler had a copy of the request. On the original, the server looks for
 	// uploaded files to remove, and outer middleware for the route.

@@ -58,6 +58,11 @@ type Config struct {
 	// MaxBody bounds, in bytes, the body that is read into memory for a key, a cost
 	// or an idempotent request. A longer one gets 413. The default is 1 MiB.
 	MaxBody int64
+
+	// NoContext leaves the decision out of the handler's context, where [Decision]
+	// and [Charged] look for it. A new context means a copy of the request, which
+	// is the largest part of what a simple guard costs. It cannot go with IdempotencyKey.
+	NoContext bool
 }
 
 // A Rule charges requests to one limit.
@@ -133,6 +138,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("it has %d rules; it must have from 1 to %d", len(c.Rules), weir.MaxCharges)
 	case c.IdempotencyKey.source != nil && c.Key.source == nil:
 		return errors.New("IdempotencyKey needs Config.Key, to keep one caller's keys apart from another's")
+	case c.IdempotencyKey.source != nil && c.NoContext:
+		return errors.New("IdempotencyKey cannot go with NoContext: guards on one route find each other through the context")
 	case c.IdempotencyLife < 0 || c.IdempotencyLife > store.MaxWait:
 		return fmt.Errorf("IdempotencyLife is %v; it must be from 0 to 100 years", c.IdempotencyLife)
 	case c.OnStoreFailure > weir.FailLocal:

@@ -25,6 +25,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"it is the zero value":        {Key: ip, Rules: []Rule{{}}},
 		"the quota is -1":             {Key: ip, Rules: []Rule{{Limit: limit.WithQuota(-1), LimitFunc: func(*Request) policy.Limit { return limit }}}},
 		"needs Config.Key":            {Rules: []Rule{{Limit: limit, Key: ip}}, IdempotencyKey: Header("K")},
+		"cannot go with NoContext":    {Key: ip, Rules: valid, IdempotencyKey: ip, NoContext: true},
 		"IdempotencyLife is -1ns":     {Key: ip, Rules: valid, IdempotencyLife: -1},
 		"OnStoreFailure is 9":         {Key: ip, Rules: valid, OnStoreFailure: 9},
 		"Headers is 9":                {Key: ip, Rules: valid, Headers: 9},

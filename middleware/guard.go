@@ -12,6 +12,7 @@ import (
 	"iter"
 	"math/bits"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/weirkit/weir"
@@ -27,6 +28,9 @@ type Guard struct {
 
 	queued    ruleSet // the rules with a queue
 	readsBody bool    // something may read the body before the handler does
+
+	// spare holds finished admissions, if nothing can keep one. Otherwise it is nil.
+	spare *sync.Pool
 }
 
 // A rule is a Rule with its defaults filled in.
@@ -90,6 +94,9 @@ func build(limiter *weir.Limiter, config Config) *Guard {
 		}
 		g.rules = append(g.rules, built)
 	}
+	if config.NoContext && !g.readsBody && config.RefundIf == nil {
+		g.spare = &sync.Pool{New: func() any { return &Admission{guard: g} }}
+	}
 	return g
 }
 
@@ -108,8 +115,9 @@ func (g *Guard) Admit(header http.Header, r *http.Request, f Framework) (*Admiss
 	a.view.close()
 	if refusal != nil {
 		if refusal.RetryAfter > 0 {
-			header.Set("Retry-After", refusal.retryAfter())
+			header["Retry-After"] = []string{refusal.retryAfter()}
 		}
+		a.recycle()
 		return nil, refusal
 	}
 	if a.leased {

@@ -35,53 +35,50 @@ const (
 	maxFieldInteger = 999_999_999_999_999 // RFC 9651
 )
 
-// setQuotaFields adds this guard's limits to those that an outer guard has listed.
+// setQuotaFields describes the limits that count requests.
 func (a *Admission) setQuotaFields(header http.Header) {
-	var stateRoom, policyRoom [160]byte
+	if rules := a.guard.rules; len(rules) == 1 && rules[0].LimitFunc == nil {
+		// The commonest guard has all its text prebuilt, but for two figures.
+		if u := a.decision.Usage(0); rules[0].advertises(&u) && hasState(&u) {
+			var room [96]byte
+			a.addQuotaFields(header, string(appendState(append(room[:0], rules[0].label...), &u)), rules[0].policy)
+			return
+		}
+	}
+	var stateRoom, policyRoom [256]byte
 	states, policies := stateRoom[:0], policyRoom[:0]
-	var policyText string // if it is one prebuilt item
 	for i, rule := range a.guard.members(a.applied) {
 		u := a.decision.Usage(i)
-		if !rule.advertises(&u) || a.applied&(a.applied-1) != 0 && a.hasTighterNamesake(i, &u) {
+		if !rule.advertises(&u) || a.hasTighterNamesake(i, &u) {
 			continue
 		}
-		prebuilt := u.Limit == rule.Limit
-		if policyText = ""; prebuilt && len(policies) == 0 {
-			policyText = rule.policy
+		policies = appendPolicy(appendComma(policies), u.Limit)
+		if hasState(&u) {
+			states = appendState(appendLabel(appendComma(states), u.Limit), &u)
 		}
-		if policies = appendComma(policies); prebuilt {
-			policies = append(policies, rule.policy...)
-		} else {
-			policies = appendPolicy(policies, u.Limit)
-		}
-		if !hasState(&u) {
-			continue
-		}
-		if states = appendComma(states); prebuilt {
-			states = append(states, rule.label...)
-		} else {
-			states = appendLabel(states, u.Limit)
-		}
-		states = appendState(states, &u)
 	}
-	if len(policies) == 0 {
-		return
-	}
-	if policyText != "" {
-		a.fields = [2]string{string(states), policyText}
-	} else {
+	if len(policies) > 0 {
 		both := string(append(states, policies...))
-		a.fields = [2]string{both[:len(states)], both[len(states):]}
+		a.addQuotaFields(header, both[:len(states)], both[len(states):])
 	}
+}
+
+// addQuotaFields adds to what an outer guard has listed.
+func (a *Admission) addQuotaFields(header http.Header, states, policies string) {
 	if len(header) > 0 && header[policyField] != nil {
-		extendField(header, stateField, a.fields[0])
-		extendField(header, policyField, a.fields[1])
+		extendField(header, stateField, states)
+		extendField(header, policyField, policies)
 		return
 	}
-	if len(states) > 0 {
-		header[stateField] = a.fields[0:1:1]
+	fields := &a.fields
+	if a.guard.spare != nil { // the response outlives a
+		fields = new([2]string)
 	}
-	header[policyField] = a.fields[1:2:2]
+	fields[0], fields[1] = states, policies
+	if states != "" {
+		header[stateField] = fields[0:1:1]
+	}
+	header[policyField] = fields[1:2:2]
 }
 
 func (r *rule) advertises(u *weir.Usage) bool { return r.Cost.source == nil && !u.Limit.IsShadow() }

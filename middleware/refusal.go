@@ -3,22 +3,15 @@ package middleware
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/internal/decimal"
 	"github.com/weirkit/weir/policy"
-)
-
-const (
-	quotaExceeded   = "https://iana.org/assignments/http-problem-types#quota-exceeded"
-	reducedCapacity = "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity"
 )
 
 // A Refusal is a guard's answer to a request that it does not let through. Its
@@ -59,56 +52,6 @@ func (r *Refusal) Error() string { return "weir: " + r.Detail }
 // [weir.ErrUnavailable], or that of a [KeyFunc] or [CostFunc]. It is for the
 // server's eyes only.
 func (r *Refusal) Unwrap() error { return r.cause }
-
-// ServeHTTP writes the refusal as application/problem+json (RFC 9457).
-func (r *Refusal) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	body, _ := json.Marshal(r.problem()) // it holds only text and numbers
-	header := w.Header()
-	header.Set("Content-Type", "application/problem+json")
-	header.Set("X-Content-Type-Options", "nosniff")
-	if r.RetryAfter > 0 {
-		header.Set("Retry-After", r.retryAfter())
-	}
-	w.WriteHeader(r.status())
-	_, _ = w.Write(append(body, '\n'))
-}
-
-// MarshalJSON returns the body that ServeHTTP writes.
-func (r *Refusal) MarshalJSON() ([]byte, error) { return json.Marshal(r.problem()) }
-
-type problem struct {
-	Type       string         `json:"type"`
-	Title      string         `json:"title"`
-	Status     int            `json:"status"`
-	Detail     string         `json:"detail"`
-	RetryAfter int64          `json:"retry-after,omitempty"`
-	Violated   []string       `json:"violated-policies,omitempty"`
-	Limits     []problemLimit `json:"limits,omitempty"`
-}
-
-// A problemLimit gives amounts in the units that the caller wrote them in.
-type problemLimit struct {
-	Name      string      `json:"name"`
-	Quota     json.Number `json:"quota"`
-	Remaining json.Number `json:"remaining,omitempty"`
-}
-
-func (r *Refusal) problem() *problem {
-	p := &problem{Type: "about:blank", Title: http.StatusText(r.status()), Status: r.status(), Detail: r.Detail, RetryAfter: seconds(r.RetryAfter)}
-	for _, v := range r.Violations {
-		limit := problemLimit{Name: v.Limit.Name(), Quota: json.Number(decimal.Format(v.Limit.Quota(), v.decimals))}
-		if v.Known {
-			limit.Remaining = json.Number(decimal.Format(v.Remaining, v.decimals))
-		}
-		p.Violated, p.Limits = append(p.Violated, limit.Name), append(p.Limits, limit)
-	}
-	if len(r.Violations) > 0 && p.Status == http.StatusTooManyRequests {
-		p.Type = quotaExceeded
-	} else if len(r.Violations) > 0 && p.Status == http.StatusServiceUnavailable {
-		p.Type = reducedCapacity
-	}
-	return p
-}
 
 // status guards against a Refusal that the user made without a proper Status.
 func (r *Refusal) status() int {
@@ -165,26 +108,27 @@ func unreadable(what string, err error) *Refusal {
 // refused describes a decision that did not allow.
 func (a *Admission) refused() *Refusal {
 	refusal := &Refusal{RetryAfter: max(a.decision.RetryAfter, 1)}
-	var names []string
+	detail := append(make([]byte, 0, 128), "the request is over the limit "...)
+	if a.decision.Overflow {
+		detail = append(detail[:0], "too many requests are waiting for the limit "...)
+	}
 	for i, rule := range a.guard.members(a.applied) {
 		u := a.decision.Usage(i)
 		if !u.Refused || u.Limit.IsShadow() {
 			continue
 		}
+		if len(refusal.Violations) > 0 {
+			detail = append(detail, " and "...)
+		}
 		refusal.Violations = append(refusal.Violations, Violation{Limit: u.Limit, Remaining: u.Remaining, Known: true, decimals: rule.Cost.decimals()})
-		names = append(names, strconv.Quote(u.Limit.Name()))
+		detail = strconv.AppendQuote(detail, u.Limit.Name())
 		status := http.StatusTooManyRequests
 		if rule.Queue != nil {
 			status = rule.Queue.Status
 		}
 		refusal.Status = min(cmp.Or(refusal.Status, status), status)
 	}
-	refusal.Status = cmp.Or(refusal.Status, http.StatusTooManyRequests)
-	refusal.Detail = "the request is over the limit "
-	if a.decision.Overflow {
-		refusal.Detail = "too many requests are waiting for the limit "
-	}
-	refusal.Detail += strings.Join(names, " and ")
+	refusal.Status, refusal.Detail = cmp.Or(refusal.Status, http.StatusTooManyRequests), string(detail)
 	return refusal
 }
 
