@@ -27,7 +27,14 @@ func (l *Limiter) decide(ctx context.Context, charges []policy.Charge, c *call, 
 	start := time.Now()
 	c.observed = true
 	err := l.answer(ctx, charges, c, d)
+	reported := false
+	defer func() {
+		if !reported && d.receipt.id != 0 {
+			_ = l.settle(ctx, &d.receipt, nil, true) // the observer panicked, so the caller gets no receipt
+		}
+	}()
 	l.report(ctx, c, d, start, err)
+	reported = true
 	return err
 }
 

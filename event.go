@@ -210,4 +210,3 @@ func (e ChangeEvent) LogValue() slog.Value {
 	}
 	return slog.GroupValue(attrs...)
 }
-

@@ -63,9 +63,13 @@ func (o *outlook) covers(c policy.Charge) bool {
 	return c.Cost >= o.charge.Cost && c.Limit.Quota() == known.Quota() && c.Limit.Capacity() == known.Capacity() && !o.due.IsZero()
 }
 
-// askAt returns when the first in line should ask for c.
-func (o *outlook) askAt(c policy.Charge) time.Time {
-	if o.covers(c) {
+// askAt returns when p's waiter should ask the store. Until it is first in line,
+// that is no sooner than it gives up.
+func (p *place) askAt() time.Time {
+	switch o := &p.line.outlook; {
+	case p.line.first() != p:
+		return p.waiter.latest.Add(time.Nanosecond)
+	case o.covers(p.charge):
 		return o.recheck
 	}
 	return time.Time{}
@@ -73,7 +77,7 @@ func (o *outlook) askAt(c policy.Charge) time.Time {
 
 // due returns the earliest that p's turn can come, if no one ahead gives up.
 func (p *place) due(now time.Time) time.Time {
-	_, ahead := p.predecessor()
+	ahead := p.line.weightAhead(p.waiter)
 	o, l := &p.line.outlook, p.charge.Limit
 	all := policy.Charge{Limit: l, Cost: min(ahead, store.MaxUsed) + p.charge.Cost}
 	if !o.covers(all) {
@@ -87,7 +91,7 @@ func (p *place) due(now time.Time) time.Time {
 	switch short := max(all.Cost-o.room, 0); {
 	case l.Algorithm() == policy.AlgorithmConcurrency || l.Quota() == 0:
 	case l.Algorithm() == policy.AlgorithmLeakyBucket:
-		span, _ = exact.MulAddDiv(ahead, int64(period), 0, l.Quota())
+		span = ahead
 	case l.Algorithm() == policy.AlgorithmTokenBucket && !l.IsStepped():
 		span, _ = exact.MulAddDiv(short, int64(period), 0, l.Quota())
 	default:

@@ -38,7 +38,7 @@ func (s *Store) Reset(_ context.Context, l policy.Limit, key string) error {
 		last += bucketMarkLife
 	}
 
-	at.count = &s.records
+	at.count = s.recordsOf(l).count
 	e := sh.epochs.find(at.name, &p)
 	last += recordGrace
 	if e != nil {
@@ -58,7 +58,7 @@ func (s *Store) Backfill(_ context.Context, l policy.Limit, key string, past []s
 	if n := len(past); n > 0 && past[n-1].At.Sub(time.UnixMicro(now)) > store.MaxSkew {
 		return fmt.Errorf("%w backfill: %v is ahead of the store's clock, %v", policy.ErrInvalid, past[n-1].At.UTC(), time.UnixMicro(now).UTC())
 	}
-	full := s.full(&s.counters, now)
+	full := s.full(s.countersOf(l), now)
 	var p place
 	s.locate(&p, key)
 	at := s.counterSlot(l, &p)

@@ -26,6 +26,7 @@ type holds struct {
 // A retry is what a Take has learnt from its idempotency key.
 type retry struct {
 	place   place
+	slot    slot
 	full    bool
 	earlier *attempt // the attempt whose charge it shares, or nil
 }
@@ -36,18 +37,17 @@ func refundable(l policy.Limit) bool {
 
 func (r *retry) shares(l policy.Limit) bool { return r.earlier != nil && refundable(l) }
 
-// recordSlot returns where a record about admission id belongs: beside the first
-// of its charges, whose shard is locked anyway.
-func (s *Store) recordSlot(p *place, id uint64, first *place) slot {
+// locateRecord finds the place of a record about admission id. It belongs in the
+// shard of the first of its charges, which is locked anyway.
+func (s *Store) locateRecord(p *place, id uint64, first *place) {
 	p.key = key{16}
 	binary.LittleEndian.PutUint64(p.key[1:], id)
 	binary.LittleEndian.PutUint64(p.key[9:], first.hash)
 	p.hash = maphash.Bytes(s.seed, p.key[:])
-	return slot{shard: s.shardOf(first), count: &s.records}
 }
 
 func (s *Store) recall(r *retry, t *store.Take, places []place, now int64) error {
-	e := s.shardOf(&r.place).attempts.find("", &r.place)
+	e := r.slot.shard.attempts.find(r.slot.name, &r.place)
 	if e == nil && r.full && !t.Peek {
 		return s.errFull("records")
 	}
@@ -77,8 +77,8 @@ func (s *Store) remember(r *retry, t *store.Take, places []place, now int64) {
 		for i := range t.Results {
 			a.marks[i] = t.Results[i].Mark
 		}
-		at := slot{shard: s.shardOf(&r.place), count: &s.records}
-		at.shard.attempts.put(s, at, &r.place, at.shard.attempts.find("", &r.place), a, a.until)
+		at := r.slot
+		at.shard.attempts.put(s, at, &r.place, at.shard.attempts.find(at.name, &r.place), a, a.until)
 		return
 	}
 	last := now
@@ -89,16 +89,17 @@ func (s *Store) remember(r *retry, t *store.Take, places []place, now int64) {
 		}
 	}
 	var p place
-	at := s.recordSlot(&p, r.earlier.owner, &places[0])
-	e := at.shard.holds.find("", &p)
+	s.locateRecord(&p, r.earlier.owner, &places[0])
+	at := r.slot.in(s.shardOf(&places[0]))
+	e := at.shard.holds.find(at.name, &p)
 	h := valueOr(e, holds{open: 1})
 	h.open++
 	at.shard.holds.put(s, at, &p, e, h, last+recordGrace)
 }
 
 // forget frees an idempotency key whose charge is no longer whole.
-func (s *Store) forget(p *place, owner uint64) {
-	if e := s.shardOf(p).attempts.find("", p); e != nil && e.value.owner == owner {
+func (s *Store) forget(name string, p *place, owner uint64) {
+	if e := s.shardOf(p).attempts.find(name, p); e != nil && e.value.owner == owner {
 		e.value.marks = nil
 	}
 }

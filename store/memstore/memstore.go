@@ -28,7 +28,8 @@ type Options struct {
 	// counter is never evicted, which would hand its key a fresh allowance: past
 	// the bound, a new key gets an error that matches [store.ErrUnavailable].
 	// Idempotency records and the markers of settled receipts have a second
-	// allowance of the same size, so that they cannot crowd out counters.
+	// allowance of the same size, and shadow limits a third, so that neither can
+	// crowd out the counters that are enforced.
 	MaxKeys int
 }
 
@@ -47,6 +48,7 @@ type Store struct {
 
 	counters atomic.Int64
 	records  atomic.Int64
+	shadows  atomic.Int64 // the counters and records of limits on trial
 	sweeper  sweeper
 
 	queue queue
@@ -79,7 +81,7 @@ type shard struct {
 	leases group[leaseSet]
 	epochs group[int64]
 
-	// Records, each group under the one name.
+	// Records, under the name that recordsOf gives.
 	attempts group[attempt]
 	holds    group[holds]
 	settled  group[struct{}]

@@ -16,7 +16,8 @@ const recordGrace = int64(time.Hour / time.Microsecond)
 func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 	var (
 		now    = s.now()
-		full   = s.full(&s.records, now)
+		at     = s.recordsOf(st.Items[0].Charge.Limit)
+		full   = s.full(at.count, now)
 		places = make([]place, len(st.Items))
 		record place
 		locks  shardSet
@@ -39,8 +40,9 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 	defer s.unlock(&locks)
 
 	var p place
-	at := s.recordSlot(&p, st.ID, &places[0])
-	if at.shard.settled.find("", &p) != nil {
+	s.locateRecord(&p, st.ID, &places[0])
+	at = at.in(s.shardOf(&places[0]))
+	if at.shard.settled.find(at.name, &p) != nil {
 		return nil
 	}
 	if full {
@@ -48,8 +50,8 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 	}
 	at.shard.settled.put(s, at, &p, nil, struct{}{}, last+recordGrace)
 
-	at = s.recordSlot(&p, owner, &places[0])
-	e := at.shard.holds.find("", &p)
+	s.locateRecord(&p, owner, &places[0])
+	e := at.shard.holds.find(at.name, &p)
 	h := valueOr(e, holds{open: 1})
 	if h.open--; len(h.peak) != len(st.Items) {
 		h.peak = make([]int64, len(st.Items))
@@ -69,7 +71,7 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 			after = max(after, c.Cost)
 		}
 		if after < c.Cost && st.IdempotencyKey != nil {
-			s.forget(&record, owner)
+			s.forget(at.name, &record, owner)
 		}
 		if after != before && s.acts(c.Limit, &places[i], item.Mark, now) {
 			s.change(c.Limit, &places[i], item.Mark.Until, after-before, now)

@@ -129,3 +129,23 @@ func TestTheClockFollowsAStepOfTheWallClock(t *testing.T) {
 		}
 	})
 }
+
+func TestShadowsDoNotCrowdOutEnforcedCounters(t *testing.T) {
+	s := New(&Options{MaxKeys: 10})
+	l := policy.SlidingLog("l", 10, time.Hour)
+	fill(t, s, l.Shadow(), "k", 10, 1)
+	fill(t, s, l, "k", 10, 1)
+}
+
+func TestACounterThatWasResetIsFreed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := New(&Options{MaxKeys: 1})
+		l := policy.FixedWindow("l", 1, policy.Calendar(policy.Year, time.UTC))
+		fill(t, s, l, "a", 1, 1)
+		if err := s.Reset(t.Context(), l, "a0"); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Minute)
+		fill(t, s, l, "b", 1, 1)
+	})
+}

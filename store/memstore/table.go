@@ -206,6 +206,9 @@ type slot struct {
 func (g *group[V]) put(s *Store, at slot, p *place, e *entry[V], value V, expires int64) {
 	if e == nil {
 		e = g.create(s, at, p, secondAfter(expires))
+	} else if t := g.table(at.name); secondAfter(expires) < t.soonest {
+		t.soonest = secondAfter(expires)
+		s.sweepAfter(t.soonest)
 	}
 	e.value, e.expires = value, secondAfter(expires)
 }

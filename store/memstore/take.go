@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirkit/weir/policy"
@@ -23,7 +24,29 @@ type question struct {
 }
 
 func (s *Store) counterSlot(l policy.Limit, p *place) slot {
-	return slot{shard: s.shardOf(p), name: l.ID(), count: &s.counters}
+	return slot{shard: s.shardOf(p), name: l.ID(), count: s.countersOf(l)}
+}
+
+// countersOf returns the allowance that a limit's counters draw on. The engine
+// never puts shadow and enforced limits in one call.
+func (s *Store) countersOf(l policy.Limit) *atomic.Int64 {
+	if l.IsShadow() {
+		return &s.shadows
+	}
+	return &s.counters
+}
+
+// recordsOf returns the slot, but for its shard, of records about charges on l.
+func (s *Store) recordsOf(l policy.Limit) slot {
+	if l.IsShadow() {
+		return slot{name: "shadow", count: &s.shadows}
+	}
+	return slot{count: &s.records}
+}
+
+func (at slot) in(sh *shard) slot {
+	at.shard = sh
+	return at
 }
 
 // Take implements [store.Store].
@@ -31,7 +54,7 @@ func (s *Store) Take(_ context.Context, t *store.Take) error {
 	now := s.now()
 	var q question // set field by field, which is faster than a literal that is copied
 	q.now, q.waited, q.id, q.forecast = now, t.Waited, t.ID, t.Forecast
-	q.full = !t.Peek && s.full(&s.counters, now)
+	q.full = !t.Peek && s.full(s.countersOf(t.Charges[0].Limit), now)
 	if len(t.Charges) > 1 || t.Idempotency != nil {
 		return s.takeAll(t, &q)
 	}
@@ -62,7 +85,8 @@ func (s *Store) takeAll(t *store.Take, q *question) error {
 	if t.Idempotency != nil {
 		s.locateDigest(&retry.place, t.Idempotency.Key)
 		locks.add(&retry.place)
-		retry.full = s.full(&s.records, q.now)
+		retry.slot = s.recordsOf(t.Charges[0].Limit).in(s.shardOf(&retry.place))
+		retry.full = s.full(retry.slot.count, q.now)
 	}
 	s.lock(&locks)
 	defer s.unlock(&locks)
