@@ -1,0 +1,61 @@
+package project
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/weirkit/weir"
+
+// Each library may be linked only by the packages that exist to adapt it.
+func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
+	heavy := []string{"gin-gonic", "labstack", "valkey-io", "opentelemetry", "yaml", "bbolt", "cobra", "go-cron", "rapid"}
+	const (
+		engine = "policy store store/memstore ."
+		server = engine + " middleware"
+		client = engine + " transport"
+	)
+	packages := map[string]struct{ ours, heavy string }{
+		"policy":             {},
+		"policy/file":        {"policy", "yaml"},
+		"store":              {"policy", ""},
+		"store/memstore":     {"policy store", ""},
+		"store/valkeystore":  {"policy store", "valkey-io"},
+		"store/filestore":    {"policy store", "bbolt"},
+		".":                  {engine, ""},
+		"middleware":         {engine, ""},
+		"adapters/nethttp":   {server, ""},
+		"adapters/gin":       {server, "gin-gonic yaml"}, // gin links a YAML library of its own
+		"adapters/echo":      {server, "labstack"},
+		"adapters/slog":      {engine, ""},
+		"adapters/otel":      {client + " job", "opentelemetry go-cron"},
+		"transport":          {engine, ""},
+		"transport/paginate": {client, ""},
+		"transport/batch":    {client, ""},
+		"job":                {engine, "go-cron"},
+	}
+	for name, may := range packages {
+		out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../../"+name).Output()
+		if err != nil {
+			t.Fatalf("listing %s: %v", name, err)
+		}
+		for dep := range strings.FieldsSeq(string(out)) {
+			allowed := true
+			if rest, ours := strings.CutPrefix(dep, module); ours {
+				rest = strings.TrimPrefix(rest, "/")
+				if rest == "" {
+					rest = "."
+				}
+				allowed = rest == name || strings.Contains(rest, "internal/") || slices.Contains(strings.Fields(may.ours), rest)
+			}
+			for _, library := range heavy {
+				allowed = allowed && (strings.HasPrefix(dep, module) || !strings.Contains(dep, library) || strings.Contains(may.heavy, library))
+			}
+			if !allowed || dep == "net/http" && slices.Contains(strings.Fields(engine), name) {
+				t.Errorf("%s links %s", name, dep)
+			}
+		}
+	}
+}
