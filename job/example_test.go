@@ -115,9 +115,9 @@ func ExampleSleep() {
 func ExampleAwait() {
 	ctx, st, mux := context.Background(), memstore.New(nil), http.NewServeMux()
 	// This provider calls back at once, before the job has parked.
-	startExport := func(_ context.Context, _, callback string) error {
+	startExport := func(ctx context.Context, _, callback string) error {
 		mux.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, callback, strings.NewReader(`{"rows":120}`)))
-		return nil
+		return ctx.Err()
 	}
 
 	q := job.New(st, &job.Options{BaseURL: "https://example.com/resume"})

@@ -39,7 +39,8 @@ func (w *worker) execute(ctx context.Context, j store.Job, claimed time.Time) re
 	l, end := q.newLease(ctx, j, p, claimed)
 	defer end()
 	e := execution{w: w, lease: l, handler: h}
-	for e.prepare() && e.run() {
+	for kept := true; kept; {
+		kept = e.prepare() && e.run()
 	}
 	e.result.series = p.Series != ""
 	return e.result

@@ -103,7 +103,8 @@ func (q *Queue) work(ctx context.Context, drain bool) (Summary, error) {
 		q: q, drain: drain, results: make(chan result, maxClaim),
 		left: map[string]time.Time{}, owners: map[string]uint64{}, turns: map[string]time.Time{},
 	}
-	for ctx.Err() == nil && w.err == nil && w.round(ctx) {
+	for more := true; more && ctx.Err() == nil && w.err == nil; {
+		more = w.round(ctx)
 	}
 	for w.active > 0 {
 		w.collect(<-w.results)

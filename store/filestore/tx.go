@@ -45,10 +45,9 @@ func (t *tx) open(btx *bolt.Tx) error {
 		if first, _ := btx.Cursor().First(); first != nil {
 			return errors.New("is another program's database")
 		}
-		if meta, t.err = btx.CreateBucket([]byte("weir")); t.err != nil {
-			return nil
+		if meta, t.err = btx.CreateBucket([]byte("weir")); t.err == nil {
+			t.set(meta, []byte("version"), []byte(formatVersion))
 		}
-		t.set(meta, []byte("version"), []byte(formatVersion))
 	} else if v := meta.Get([]byte("version")); string(v) != formatVersion {
 		return fmt.Errorf("has version %.20q, and this release reads version %s", v, formatVersion)
 	}

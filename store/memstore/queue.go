@@ -3,7 +3,6 @@ package memstore
 import (
 	"bytes"
 	"cmp"
-	"container/heap"
 	"context"
 	"slices"
 	"sync"
@@ -45,6 +44,9 @@ func (s *Store) PutJobs(ctx context.Context, jobs ...*store.Job) (bool, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	now := s.clock.now()
+	if q.records == nil {
+		q.records, q.names = map[string]*queued{}, map[string]*jobName{}
+	}
 	q.forget(now, forgetStep+len(jobs))
 	for _, j := range jobs {
 		if q.get(j.ID, now).Revision != j.Revision {
@@ -53,10 +55,12 @@ func (s *Store) PutJobs(ctx context.Context, jobs ...*store.Job) (bool, error) {
 	}
 	for _, j := range jobs {
 		if old := q.records[j.ID]; old != nil {
-			q.remove(old)
+			q.unlist(old)
 		}
 		*j = jobrecord.Stamp(*j, now)
-		q.insert(&queued{Job: cloneJob(*j)})
+		r := &queued{Job: cloneJob(*j)}
+		q.records[r.ID] = r
+		q.list(r)
 		if j.State == store.JobPending && q.changed != nil {
 			close(q.changed)
 			q.changed = nil
@@ -97,12 +101,12 @@ func (s *Store) ClaimJobs(ctx context.Context, c *store.Claim) error {
 			c.Next = first.Due
 			break
 		}
-		q.remove(first)
+		q.unlist(first)
 		claimed = append(claimed, first)
 	}
 	for _, r := range claimed {
 		jobrecord.Lease(&r.Job, c, now)
-		q.insert(r)
+		q.list(r)
 		c.Jobs = append(c.Jobs, cloneJob(r.Job))
 	}
 	if s.clock.custom == nil {
@@ -159,7 +163,7 @@ func (q *queue) get(id string, now int64) store.Job {
 func (q *queue) first(names []string) (first *queued) {
 	for _, name := range names {
 		if n := q.names[name]; n != nil && len(n.claimable) > 0 {
-			if r := n.claimable[0]; first == nil || jobrecord.Compare(&r.Job, &first.Job) < 0 {
+			if r := n.claimable[0].queued; first == nil || jobrecord.Compare(&r.Job, &first.Job) < 0 {
 				first = r
 			}
 		}
@@ -171,13 +175,10 @@ func (q *queue) findDead(j *store.Job) (int, bool) {
 	return slices.BinarySearchFunc(q.dead, j, func(r *queued, j *store.Job) int { return jobrecord.Compare(&r.Job, j) })
 }
 
-func (q *queue) insert(r *queued) {
-	if q.records == nil {
-		q.records, q.names = map[string]*queued{}, map[string]*jobName{}
-	}
-	q.records[r.ID] = r
+// list puts a record into its index, and counts it.
+func (q *queue) list(r *queued) {
 	if jobrecord.Expires(r.State) {
-		heap.Push(&q.expiring, r)
+		q.expiring.push(r)
 		return
 	}
 	n := q.names[r.Name]
@@ -190,19 +191,18 @@ func (q *queue) insert(r *queued) {
 		i, _ := q.findDead(&r.Job)
 		q.dead = slices.Insert(q.dead, i, r)
 	} else {
-		heap.Push(&n.claimable, r)
+		n.claimable.push(r)
 	}
 }
 
-func (q *queue) remove(r *queued) {
-	delete(q.records, r.ID)
+func (q *queue) unlist(r *queued) {
 	if jobrecord.Expires(r.State) {
-		heap.Remove(&q.expiring, r.index)
+		q.expiring.remove(r.index)
 		return
 	}
 	n := q.names[r.Name]
 	if r.State != store.JobDead {
-		heap.Remove(&n.claimable, r.index)
+		n.claimable.remove(r.index)
 	} else if i, _ := q.findDead(&r.Job); i > 0 {
 		q.dead = slices.Delete(q.dead, i, i+1)
 	} else {
@@ -216,41 +216,12 @@ func (q *queue) remove(r *queued) {
 
 func (q *queue) forget(now int64, most int) {
 	for ; most > 0 && len(q.expiring) > 0 && jobrecord.Forgotten(&q.expiring[0].Job, now); most-- {
-		q.remove(q.expiring[0])
+		delete(q.records, q.expiring[0].ID)
+		q.unlist(q.expiring[0].queued)
 	}
 }
 
 func cloneJob(j store.Job) store.Job {
 	j.Args, j.Progress = bytes.Clone(j.Args), bytes.Clone(j.Progress)
 	return j
-}
-
-// A queued is a record with its place in a dueHeap.
-type queued struct {
-	store.Job
-	index int
-}
-
-// A dueHeap is a [heap.Interface] with the earliest record first.
-type dueHeap []*queued
-
-func (h dueHeap) Len() int           { return len(h) }
-func (h dueHeap) Less(i, j int) bool { return jobrecord.Compare(&h[i].Job, &h[j].Job) < 0 }
-
-func (h dueHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *dueHeap) Push(x any) {
-	r := x.(*queued)
-	r.index = len(*h)
-	*h = append(*h, r)
-}
-
-func (h *dueHeap) Pop() any {
-	last := len(*h) - 1
-	r := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return r
 }

@@ -33,6 +33,7 @@ func TestQueue(t *testing.T, open func(t *testing.T, now func() time.Time) store
 		{"OnlyFinishedRecordsExpire", onlyFinishedRecordsExpire},
 		{"TimesSaturate", timesSaturate},
 		{"EndedContextDoesNothing", endedContextDoesNothing},
+		{"ManyAreClaimedInOrder", manyAreClaimedInOrder},
 		{"RacingAddsAddOne", racingAddsAddOne},
 		{"RacingClaimsShareNoJob", racingClaimsShareNoJob},
 	} {

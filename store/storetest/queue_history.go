@@ -139,6 +139,28 @@ func (m *queueModel) list() {
 	}
 }
 
+func manyAreClaimedInOrder(r *queueRig) {
+	rng := rand.New(rand.NewPCG(3, 5))
+	jobs := make([]*store.Job, 900)
+	for i := range jobs {
+		jobs[i] = pendingJob(fmt.Sprint(i))
+	}
+	for _, moved := range [][]*store.Job{jobs, jobs[300:600]} {
+		for _, j := range moved {
+			j.Due = r.now().Add(-time.Duration(rng.IntN(1e6)) * time.Millisecond)
+		}
+		r.put(true, moved...)
+	}
+	claimed := r.claim(1000, "n").Jobs
+	was := map[string]time.Time{}
+	for _, j := range jobs {
+		was[j.ID] = j.Due
+	}
+	if len(claimed) != len(jobs) || !slices.IsSortedFunc(claimed, func(a, b store.Job) int { return was[a.ID].Compare(was[b.ID]) }) {
+		r.Errorf("claimed %d of %d jobs, or not the earliest first", len(claimed), len(jobs))
+	}
+}
+
 func racingAddsAddOne(r *queueRig) {
 	var added atomic.Int64
 	var wg sync.WaitGroup

@@ -35,7 +35,7 @@ var (
 func queueScript(flags, file string, ack bool) func() *script {
 	return sync.OnceValue(func() *script {
 		sc := newScript("#!lua" + flags + "\n" + luaFile("queue") + luaFile(file))
-		_ = ack
+		sc.noAck = !ack
 		return sc
 	})
 }
