@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	// ErrStop, returned by [Options.After], ends the run without an error.
+	// ErrStop ends the run without an error, when [Options.After] returns it.
 	ErrStop = errors.New("batch: stopped")
 
 	// ErrSkipped matches the [Result.Err] of an item for which the function was never

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"strings"
 
+	"github.com/weirkit/weir/transport"
+	"github.com/weirkit/weir/transport/batch"
 	"github.com/weirkit/weir/transport/paginate"
 )
 
@@ -38,7 +40,7 @@ func ExampleItems() {
 	defer api.Close()
 	ctx := context.Background()
 
-	client := api.Client()
+	client := &http.Client{Transport: transport.New(nil, nil)}
 	req, err := http.NewRequest(http.MethodGet, api.URL+"/contacts", nil)
 	if err != nil {
 		log.Fatal(err)
@@ -136,4 +138,25 @@ func ExampleResumePoint() {
 	// true
 	// c@example.com
 	// <nil>
+}
+
+func ExampleItems_inBatches() {
+	api := crm(false)
+	defer api.Close()
+	ctx, client := context.Background(), api.Client()
+	req, _ := http.NewRequest(http.MethodGet, api.URL+"/contacts", nil)
+	config := paginate.Config{Scheme: paginate.Link(), Items: "data"}
+	enrich := func(_ context.Context, c Contact) (string, error) { return strings.ToUpper(c.Email), nil }
+
+	contacts := paginate.Items[Contact](ctx, client, req, config)
+	for r, err := range batch.Seq2(ctx, contacts, enrich, nil) {
+		if err != nil {
+			log.Fatal(err) // the listing or the run ended early
+		}
+		fmt.Println(r.Item.ID, r.Value, r.Err)
+	}
+	// Output:
+	// 1 A@EXAMPLE.COM <nil>
+	// 2 B@EXAMPLE.COM <nil>
+	// 3 C@EXAMPLE.COM <nil>
 }

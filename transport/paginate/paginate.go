@@ -74,11 +74,9 @@ func Items[T any](ctx context.Context, client *http.Client, req *http.Request, c
 	prepare := sync.OnceValues(func() (*listing, error) { return newListing(req, config, true) })
 	return func(yield func(T, error) bool) {
 		err := run(ctx, client, prepare, config.Resume, func(p *Page) (bool, error) {
-			items := make([]T, len(p.Items))
-			for i, raw := range p.Items {
-				if err := decode(raw, &items[i]); err != nil {
-					return false, fmt.Errorf("%w: item %d: %w", ErrMalformed, i+1, err)
-				}
+			items, err := decodeAll[T](p.Items)
+			if err != nil {
+				return false, err
 			}
 			for _, item := range items {
 				if !yield(item, nil) {

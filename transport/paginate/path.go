@@ -85,13 +85,26 @@ func encode[T string | object | stored](v T) json.RawMessage {
 
 // decode is json.Unmarshal that keeps numbers exact in interface values.
 func decode(value json.RawMessage, v any) error {
-	if raw, ok := v.(*json.RawMessage); ok {
-		*raw = value
-		return nil
-	}
 	d := json.NewDecoder(bytes.NewReader(value))
 	d.UseNumber()
 	return d.Decode(v)
+}
+
+// decodeAll is decode for a page's items. They share one decoder, whose buffer
+// would otherwise cost more than a small item does.
+func decodeAll[T any](values []json.RawMessage) ([]T, error) {
+	var stream bytes.Buffer
+	d := json.NewDecoder(&stream)
+	d.UseNumber()
+	items := make([]T, len(values))
+	for i, value := range values {
+		stream.Write(value)
+		stream.WriteByte('\n') // ends a number
+		if err := d.Decode(&items[i]); err != nil {
+			return nil, fmt.Errorf("%w: item %d: %w", ErrMalformed, i+1, err)
+		}
+	}
+	return items, nil
 }
 
 // plain returns the text of a string, and any other value as it is written.
