@@ -137,5 +137,6 @@ func valkeyMemory(b *testing.B, s *valkeytest.Server) float64 {
 	return used - clients
 }
 
-func BenchmarkValkeyLogBytes(b *testing.B)    { valkeyLogBytes(b, 1000, 1000) }
-func BenchmarkValkeyLogBytesX10(b *testing.B) { valkeyLogBytes(b, 1000, 10_000) }
+func BenchmarkValkeyLogBytes(b *testing.B)           { valkeyLogBytes(b, 100, 1000) }
+func BenchmarkValkeyLogBytesMillion(b *testing.B)    { valkeyLogBytes(b, 1000, 1000) }
+func BenchmarkValkeyLogBytesMillionX10(b *testing.B) { valkeyLogBytes(b, 1000, 10_000) }

@@ -22,6 +22,7 @@ type call struct {
 	began    time.Duration
 	deadline time.Duration
 	ack      bool // wait for the replicas
+	solo     bool // use the connection's solo client
 
 	script *script
 	keys   []string // at least one, and on Cluster all in one slot
@@ -29,8 +30,10 @@ type call struct {
 
 	timer    *time.Timer
 	finished atomic.Bool
-	done     chan struct{}
-	outcome  // readable once done is closed
+	// unconfirmed is the reply, while the replicas are waited for.
+	unconfirmed atomic.Pointer[valkey.ValkeyMessage]
+	done        chan struct{}
+	outcome     // readable once done is closed
 }
 
 type outcome struct {
@@ -51,7 +54,7 @@ func (s *Store) evalWithin(ctx context.Context, timeout time.Duration, sc *scrip
 	if err != nil {
 		return valkey.ValkeyMessage{}, err
 	}
-	c := &call{store: s, conn: conn, node: s.nodeOf(conn, slotOfName(keys[0]), began), ack: s.replicas > 0, script: sc, keys: keys, args: args}
+	c := &call{store: s, conn: conn, node: s.nodeOf(conn, slotOfName(keys[0]), began), ack: s.replicas > 0 && !sc.noAck, script: sc, keys: keys, args: args}
 	if err := c.node.breaker.check(began, s.timeout); err != nil {
 		return valkey.ValkeyMessage{}, err
 	}
@@ -86,12 +89,20 @@ func (c *call) start(began, timeout time.Duration) {
 }
 
 func (c *call) expire() {
+	if reply := c.unconfirmed.Load(); reply != nil {
+		c.conclude(outcome{reply: *reply, unacked: c.errUnacked()}, nil)
+		return
+	}
 	err := c.errTimeout()
 	c.conclude(outcome{err: err}, err)
 }
 
 func (c *call) errTimeout() error {
 	return c.store.unavailable("no answer within the timeout of %v", c.deadline-c.began)
+}
+
+func (c *call) errUnacked() error {
+	return c.store.unavailable("too few replicas acknowledged the write in time; Options.Replicas is %d", c.store.replicas)
 }
 
 // finish ends the call. silence is nil if the server answered in time.

@@ -15,8 +15,10 @@ import (
 type connection struct {
 	client  valkey.Client
 	cluster bool
-	// simple is set for the store's own client of a standalone server.
-	simple bool
+	// solo is a second client of a standalone server, for one caller at a time, or
+	// nil. A client whose commands never overlap keeps its deadlines, and reads and
+	// writes on the caller's goroutine, which is faster.
+	solo valkey.Client
 	// anyNode is the one primary, or on Cluster stands for those not yet known.
 	anyNode *node
 	layout  atomic.Pointer[layout]
@@ -85,7 +87,7 @@ func (s *Store) try(a *attempt) {
 	client, err := valkey.NewClient(*s.dial)
 	if err == nil {
 		a.conn = newConnection(client)
-		a.conn.simple = client.Mode() == valkey.ClientModeStandalone
+		a.conn.solo = s.dialSolo(client)
 		s.adopt(a.conn)
 		return
 	}
@@ -98,14 +100,29 @@ func (s *Store) try(a *attempt) {
 	s.mu.Unlock()
 }
 
-func (s *Store) adopt(conn *connection) {
-	if conn.simple {
-		// Once two commands overlap, the client changes for good to a mode that is
-		// slower for a lone caller.
-		s.checkEviction(conn)
-		s.conn.Store(conn)
-		return
+func (s *Store) dialSolo(main valkey.Client) valkey.Client {
+	if main.Mode() != valkey.ClientModeStandalone {
+		return nil
 	}
+	opt := *s.dial
+	opt.ForceSingleClient, opt.RingScaleEachConn = true, 2
+	solo, err := valkey.NewClient(opt)
+	if err == nil {
+		return solo
+	}
+	if solo != nil {
+		solo.Close()
+	}
+	return nil
+}
+
+func (c *connection) close() {
+	if c.client.Close(); c.solo != nil {
+		c.solo.Close()
+	}
+}
+
+func (s *Store) adopt(conn *connection) {
 	s.conn.Store(conn)
 	s.spawn(func() {
 		if conn.cluster {
@@ -122,7 +139,7 @@ func (s *Store) abandon(conn *connection) {
 	defer s.mu.Unlock()
 	if s.dial != nil && !s.closed && conn.client.Mode() == valkey.ClientModeStandalone && s.conn.CompareAndSwap(conn, nil) {
 		s.attempt = nil
-		s.workers.Go(conn.client.Close)
+		s.workers.Go(conn.close)
 	}
 }
 

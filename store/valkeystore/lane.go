@@ -23,9 +23,13 @@ type route struct {
 type lane struct {
 	waiting []*batch
 	senders int
+	ops     int // waiting or in flight
 	// lastSize is the best guess at the next batch's.
 	lastSize batchSize
 }
+
+// smallBatch is the size below which a call's own cost is too much of the whole.
+const smallBatch = 24
 
 type batchSize struct{ body, keys int }
 
@@ -97,42 +101,38 @@ func (s *Store) join(t *ticket, r *request) (p place, err error) {
 		l = &lane{}
 		s.lanes[t.route] = l
 	}
-	if n := len(l.waiting); n > 0 && l.waiting[n-1].accepts(r, t.began, s.timeout) {
+	if n := len(l.waiting); n > 0 && l.balances(l.waiting[n-1]) && l.waiting[n-1].accepts(r, t.began, s.timeout) {
 		p.batch = l.waiting[n-1]
 	} else {
 		p.batch = s.newBatch(t, l.lastSize)
-		if l.senders == 0 && s.keepsDeadlines(t) {
+		if l.senders == 0 && t.conn.solo != nil && !t.ack {
 			p.alone, l.senders = l, 1
 			s.workers.Add(1)
 		} else {
 			s.enqueue(t.route, l, p.batch)
 		}
 	}
+	l.ops++
 	p.index, p.offset = p.batch.add(r)
 	return p, nil
 }
 
 func (s *Store) enqueue(r route, l *lane, b *batch) {
 	for len(l.waiting) > 0 && l.waiting[0].finished.Load() {
-		l.pop() // the senders are stuck, and these have timed out
+		l.ops -= l.pop().ops // the senders are stuck, and these have timed out
 	}
 	if l.waiting = append(l.waiting, b); l.senders < laneWidth {
 		l.senders++
-		s.workers.Go(func() { s.drain(r, l, s.next(r, l)) })
+		s.workers.Go(func() { s.drain(r, l, s.next(r, l, 0)) })
 	}
-}
-
-// keepsDeadlines reports whether the client is sure to return on time: it is the
-// store's own, it has one server, and nothing is queued or reconnecting there.
-func (s *Store) keepsDeadlines(t *ticket) bool {
-	return t.conn.simple && !t.ack && len(t.node.inFlight) == 0 && t.node.breaker.failures.Load() == 0
 }
 
 // sendAlone spares a lone caller two switches of goroutine.
 func (s *Store) sendAlone(r route, l *lane, b *batch) {
 	defer s.workers.Done()
+	b.solo = true
 	b.dispatch()
-	if next := s.next(r, l); next != nil {
+	if next := s.next(r, l, b.ops); next != nil {
 		s.workers.Go(func() { s.drain(r, l, next) })
 	}
 }
@@ -147,6 +147,10 @@ func (s *Store) withdraw(b *batch, offset int) bool {
 	return !b.sealed
 }
 
+// balances keeps a batch to half of the lane's callers. If they all went in one,
+// the server and this process would take turns instead of working side by side.
+func (l *lane) balances(b *batch) bool { return b.ops < max(smallBatch, l.ops-b.ops) }
+
 func (l *lane) pop() *batch {
 	b := l.waiting[0]
 	l.waiting[0], l.waiting = nil, l.waiting[1:]
@@ -155,17 +159,19 @@ func (l *lane) pop() *batch {
 
 // drain sends b, and then the batches of its lane until there are none.
 func (s *Store) drain(r route, l *lane, b *batch) {
-	for ; b != nil; b = s.next(r, l) {
+	for ; b != nil; b = s.next(r, l, b.ops) {
 		if b.dispatch(); b.ops > 1 {
 			runtime.Gosched() // the callers just answered may join the next batch
 		}
 	}
 }
 
-func (s *Store) next(r route, l *lane) *batch {
+// next seals the next batch for a sender that has answered so many operations. If
+// there is none, it is a sender no longer.
+func (s *Store) next(r route, l *lane, answered int) *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(l.waiting) > 0 {
+	if l.ops -= answered; len(l.waiting) > 0 {
 		b := l.pop()
 		b.sealed, l.lastSize = true, batchSize{body: len(b.body), keys: len(b.keys)}
 		return b

@@ -1,11 +1,9 @@
 package valkeystore
 
 import (
-	"cmp"
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
-	"regexp"
 	"strings"
 
 	"github.com/weirkit/weir/policy"
@@ -15,7 +13,11 @@ import (
 var luaFiles embed.FS
 
 // A script is Lua that is ready to send.
-type script struct{ source, sha string }
+type script struct {
+	source, sha string
+	// noAck spares the script the wait for replicas.
+	noAck bool
+}
 
 // newScript puts body into lua/call.lua, which says what body may rely on. If
 // body starts with a "#!lua" line, the script has its flags.
@@ -118,18 +120,37 @@ func generalFiles(p parts) (names []string) {
 // their values. Lua has no constants: each local that a function refers to costs
 // an allocation on every call.
 func inlineConstants(source string) string {
-	values := make(map[string]string)
-	declaration := regexp.MustCompile(`(?m)^local ([A-Z_, ]+) = (.*?)( --.*)?$`)
-	source = declaration.ReplaceAllStringFunc(source, func(line string) string {
-		sides := declaration.FindStringSubmatch(line)
-		literals := strings.Split(sides[2], ", ")
-		for i, name := range strings.Split(sides[1], ", ") {
-			values[name] = "(" + literals[i] + ")"
+	var (
+		values = make(map[string]string)
+		out    strings.Builder
+	)
+	for line := range strings.Lines(source) {
+		line, _, _ = strings.Cut(strings.TrimSuffix(line, "\n"), "--") // no string holds two dashes
+		if declared, ok := strings.CutPrefix(line, "local "); ok && isConstant(declared[0]) && declared[0] != '_' {
+			names, literals, _ := strings.Cut(strings.TrimSpace(declared), " = ")
+			for name := range strings.SplitSeq(names, ", ") {
+				values[name], literals, _ = strings.Cut(literals, ", ")
+			}
+			line = ""
 		}
-		return ""
-	})
-	// Quoted text is matched so that it is passed over.
-	return regexp.MustCompile(`'[^'\s]*'|\b[A-Z_]+\b`).ReplaceAllStringFunc(source, func(word string) string {
-		return cmp.Or(values[word], word)
-	})
+		for line != "" {
+			n := 1
+			for isConstant(line[0]) && n < len(line) && isConstant(line[n]) {
+				n++
+			}
+			if line[0] == '\'' { // quoted text is passed over
+				n = strings.IndexByte(line[1:], '\'') + 2
+			}
+			if n > 1 && values[line[:n]] != "" {
+				out.WriteString("(" + values[line[:n]] + ")")
+			} else {
+				out.WriteString(line[:n])
+			}
+			line = line[n:]
+		}
+		out.WriteByte('\n')
+	}
+	return out.String()
 }
+
+func isConstant(c byte) bool { return c >= 'A' && c <= 'Z' || c == '_' }

@@ -1,6 +1,7 @@
 package valkeystore
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -24,6 +25,11 @@ const (
 	customClockPad = time.Hour
 )
 
+// A sender is a client, or one connection of it.
+type sender interface {
+	Do(context.Context, valkey.Completed) valkey.ValkeyResult
+}
+
 // send runs an acquired call, and repeats it only when the server has said that
 // nothing ran.
 func (c *call) send() {
@@ -32,27 +38,19 @@ func (c *call) send() {
 	if s.dial == nil {
 		c.keys = append(slices.Clip(c.keys), c.keys[0]+"#"+rand.Text())
 	}
-	// The rest of the timeout is for the answer to come back.
-	lastStart := c.deadline - (c.deadline-c.began)/5
 	for load := false; ; {
-		sent := s.elapsed()
-		if sent >= lastStart {
+		if s.elapsed() >= c.lastStart() {
 			err := c.errTimeout()
 			c.finish(outcome{err: err}, err)
 			return
 		}
-		result, unacked := c.roundTrip(c.command(load, lastStart), lastStart-sent)
-		fields, err := result.ToArray()
-		if err == nil && len(fields) > 0 {
-			clock, _ := fields[0].AsInt64()
-			if c.node.observe(clock, sent, s.elapsed()); len(fields) == 1 {
-				continue // it came too late, perhaps only by a wrong idea of the server's clock
-			}
-			c.finish(outcome{reply: fields[1], unacked: unacked}, nil)
+		ran, err := c.try(load)
+		if ran {
 			return
 		}
 		var refusal *valkey.ValkeyError
 		switch {
+		case err == nil: // it came too late, perhaps only by a wrong idea of the server's clock
 		case !errors.As(err, &refusal):
 			if err = s.unavailable("%v", err); s.elapsed() >= c.deadline {
 				err = c.errTimeout()
@@ -61,13 +59,64 @@ func (c *call) send() {
 			return
 		case refusal.IsNoScript() && !load:
 			load = true
-		case isMoving(refusal) && s.elapsed()+2*migrationPause < lastStart:
+		case isMoving(refusal) && s.elapsed()+2*migrationPause < c.lastStart():
 			time.Sleep(migrationPause)
 		default:
 			c.finish(outcome{err: c.refused(refusal.Error())}, nil)
 			return
 		}
 	}
+}
+
+// lastStart leaves the rest of the timeout for the answer to come back.
+func (c *call) lastStart() time.Duration { return c.deadline - (c.deadline-c.began)/5 }
+
+// try sends the script once, and finishes the call if it ran.
+func (c *call) try(load bool) (ran bool, err error) {
+	var via sender = c.conn.client
+	if c.solo {
+		via = c.conn.solo
+	} else if c.ack {
+		// WAIT speaks only for the writes of its own connection.
+		dedicated, release := c.conn.client.Dedicate()
+		defer release()
+		via = dedicated
+	}
+	sent := c.store.elapsed()
+	fields, err := via.Do((*callContext)(c), c.command(load)).ToArray()
+	if err != nil {
+		return false, err
+	}
+	if len(fields) == 0 {
+		return false, errors.New("the reply is empty")
+	}
+	clock, _ := fields[0].AsInt64()
+	if c.node.observe(clock, sent, c.store.elapsed()); len(fields) == 1 {
+		return false, nil
+	}
+	o := outcome{reply: fields[1]}
+	if c.ack {
+		// The server can overstay WAIT's timeout by a tenth of a second. The reply
+		// must reach the callers even so, or they could not give back.
+		c.unconfirmed.Store(&fields[1])
+		o.unacked = c.awaitReplicas(via)
+	}
+	c.finish(o, nil)
+	return true, nil
+}
+
+func (c *call) awaitReplicas(via sender) error {
+	s := c.store
+	patience := max((c.lastStart() - s.elapsed()).Milliseconds(), 1)
+	wait := c.conn.client.B().Arbitrary("WAIT", strconv.Itoa(s.replicas), strconv.FormatInt(patience, 10))
+	got, err := via.Do((*callContext)(c), wait.Build().SetSlot(c.keys[0])).AsInt64()
+	switch {
+	case err != nil && s.elapsed() < c.deadline:
+		return s.unavailable("waiting for replicas: %v", err)
+	case got < int64(s.replicas):
+		return c.errUnacked()
+	}
+	return nil
 }
 
 func isMoving(err *valkey.ValkeyError) bool {
@@ -90,7 +139,7 @@ func (c *call) refused(text string) error {
 }
 
 // command builds the call, with the last argument that lua/call.lua reads.
-func (c *call) command(load bool, lastStart time.Duration) valkey.Completed {
+func (c *call) command(load bool) valkey.Completed {
 	s := c.store
 	var (
 		flags byte
@@ -104,7 +153,7 @@ func (c *call) command(load bool, lastStart time.Duration) valkey.Completed {
 	if s.dial == nil {
 		guard = c.deadline - c.began + realClockPad
 	}
-	terms := appendNumbers(append(make([]byte, 0, 33), flags), c.node.clockAt(lastStart), now, pad.Milliseconds(), guard.Milliseconds())
+	terms := appendNumbers(append(make([]byte, 0, 33), flags), c.node.clockAt(c.lastStart()), now, pad.Milliseconds(), guard.Milliseconds())
 	verb, body := "EVALSHA", c.script.sha
 	if load {
 		verb, body = "EVAL", c.script.source
@@ -112,24 +161,4 @@ func (c *call) command(load bool, lastStart time.Duration) valkey.Completed {
 	// Unlike the typed builders, this one cannot panic over slots.
 	return c.conn.client.B().Arbitrary(verb, body, strconv.Itoa(len(c.keys))).
 		Args(c.keys...).Args(c.args...).Args(string(terms)).Build().SetSlot(c.keys[0])
-}
-
-func (c *call) roundTrip(command valkey.Completed, patience time.Duration) (result valkey.ValkeyResult, unacked error) {
-	ctx := (*callContext)(c)
-	if !c.ack {
-		return c.conn.client.Do(ctx, command), nil
-	}
-	// WAIT speaks only for its own connection. A dedicated one also keeps the
-	// client from redirecting the script and leaving the WAIT behind.
-	client, release := c.conn.client.Dedicate()
-	defer release()
-	want := int64(c.store.replicas)
-	wait := client.B().Arbitrary("WAIT", strconv.FormatInt(want, 10), strconv.FormatInt(max(patience.Milliseconds(), 1), 10))
-	results := client.DoMulti(ctx, command, wait.Build().SetSlot(c.keys[0]))
-	if got, err := results[1].AsInt64(); err != nil {
-		unacked = c.store.unavailable("waiting for replicas: %v", err)
-	} else if got < want {
-		unacked = c.store.unavailable("%d of %d replicas acknowledged the write in time", got, want)
-	}
-	return results[0], unacked
 }

@@ -155,7 +155,7 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	s.workers.Wait()
 	if conn := s.conn.Swap(nil); conn != nil && s.dial != nil {
-		conn.client.Close()
+		conn.close()
 	}
 	return nil
 }

@@ -62,7 +62,6 @@ operations[SETTLE] = function(flags, count)
   local marks = first + count * CHARGE_SIZE
   local marker, rest = read('<H', request, marks + count * MARK_SIZE)
   if values[marker] and values[marker] ~= encodeMarker() then fail(FORMAT, KEYS[marker]) end
-  if values[marker] or states[marker] then return '' end
 
   local giveBack, items, last = flags % 4 >= GIVE_BACK, {}, now
   for i = 1, count do
@@ -75,13 +74,20 @@ operations[SETTLE] = function(flags, count)
     last = math.max(last, ends)
   end
 
+  -- A repeat writes its marker again, so that replicas must acknowledge the first.
+  local done = {expires = last + RECORD_GRACE, keep = LONG_AGO, encode = encodeMarker}
+  if values[marker] or states[marker] then
+    states[marker] = done
+    return ''
+  end
+
   local holds, record = {open = 1, peak = {}}, nil
   if flags >= HELD then
     local k, owner = read('<Hc8', request, rest)
     record = openRecord(k)
     holds = holdsOf(record, owner, last)
   end
-  if not giveBack then states[marker] = {expires = last + RECORD_GRACE, keep = LONG_AGO, encode = encodeMarker} end
+  if not giveBack then states[marker] = done end
   holds.open = holds.open - 1
 
   for i, item in ipairs(items) do
