@@ -60,9 +60,10 @@ type Store struct {
 	waiting []*call
 
 	// leader is held by the goroutine that runs the waiting calls, and guards the
-	// times of the present turn.
+	// fields below it.
 	leader              chan struct{}
 	turnBegan, lastUsed time.Time
+	damage              error
 }
 
 var _ store.Queue = (*Store)(nil)
@@ -183,13 +184,19 @@ func (s *Store) lead() {
 
 // transact runs f with the file locked, and commits if it wrote.
 func (s *Store) transact(f func(*tx)) (err error) {
-	// bbolt panics on a damaged page, and faults on a file that was cut short.
+	// bbolt panics on a damaged page, and faults on a file that was cut short. That
+	// can leak a mapping, so the file is not tried again.
+	if s.damage != nil {
+		return s.damage
+	}
 	var file *os.File
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
+			unlock(file)
 			file.Close()
-			err = fmt.Errorf("%w: the queue file %s is damaged: %v", store.ErrFormat, s.path, r)
+			s.damage = fmt.Errorf("%w: the queue file %s is damaged: %v", store.ErrFormat, s.path, r)
+			err = s.damage
 		}
 	}()
 	db, err := s.lock(&file)

@@ -105,6 +105,10 @@ func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 			open(t, path, nil)
 			must(t, os.Truncate(path, int64(os.Getpagesize())))
 		},
+		"cut before its list of free pages": func(path string) {
+			put(t, open(t, path, nil), pending("a"))
+			must(t, os.Truncate(path, 2*int64(os.Getpagesize())))
+		},
 		"cut short": func(path string) {
 			j := pending("a")
 			j.Args = make([]byte, 500_000)
