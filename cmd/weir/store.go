@@ -70,11 +70,7 @@ func (a *app) openQueue() (q store.Queue, done func(), err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		q, ok := any(st).(store.Queue)
-		if !ok {
-			return nil, nil, errors.ErrUnsupported
-		}
-		return q, func() { _ = st.Close() }, nil
+		return st, func() { _ = st.Close() }, nil
 	}
 	if a.prefix != "" {
 		return nil, nil, wrongCall("--prefix applies to Valkey, and --store is not a URL")

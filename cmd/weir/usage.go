@@ -176,7 +176,7 @@ func (u limitUsage) state() string {
 func wait(d time.Duration) string {
 	units := []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second}
 	for i, small := range units[1:] {
-		if d > units[i]-small {
+		if d > units[i]-units[min(i+2, 3)] {
 			d = (d + small - 1).Truncate(small)
 			return fmt.Sprintf("%d%c %d%c", d/units[i], "dhm"[i], d%units[i]/small, "hms"[i])
 		}

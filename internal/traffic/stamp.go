@@ -48,7 +48,7 @@ func scanStamp(text string) (stamp, bool) {
 			s.number()
 		case isLetter(c):
 			s.word()
-		case (c == '+' || c == '-') && s.hasClock && s.dates%3 == 0:
+		case (c == '+' || c == '-') && s.hasClock && (s.dates%3 == 0 || s.dates == 2 && s.monthAt == 0):
 			s.zoneOffset()
 		case (c == '(' || c == '[') && s.zoned:
 			s.rest = "" // the zone once more, by name

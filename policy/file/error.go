@@ -49,7 +49,7 @@ func (e *Error) Unwrap() error { return policy.ErrInvalid }
 // slip for, or else all of them.
 func choices(word string, all []string) string {
 	if len(word) < 64 {
-		for slips := range min(len(word)/2, 3) {
+		for slips := range min((len(word)+1)/2, 3) {
 			for _, choice := range all {
 				if within(strings.ToLower(word), strings.ToLower(choice), slips) {
 					return fmt.Sprintf("did you mean %q?", choice)

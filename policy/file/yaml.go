@@ -121,6 +121,8 @@ func (p *parser) mapping(n *yaml.Node, line int, what, want string) (pairs []pai
 			p.fail(at, "a key is %s; it must be a name", shape(key))
 		case i > 0 && isEmpty(value) && n.Style&yaml.FlowStyle != 0 && startsWithDigit(key.Value) && startsWithDigit(n.Content[i-1].Value):
 			p.fail(at, `the comma in "%.32s,%.32s" ends the number; write thousands as 300_000 and decimals as 12.50`, n.Content[i-1].Value, key.Value)
+		case key.Style == 0 && (strings.HasPrefix(key.Value, "//") || strings.HasPrefix(key.Value, "/* ")):
+			p.fail(at, "a comment must start with #")
 		case twice:
 			p.fail(at, "%.64q is also on line %d; write it once", key.Value, first)
 		case key.ShortTag() == "!!merge":

@@ -1,0 +1,2 @@
+limits:
+  api: {algorithm: token_bucket, quota: 60, per: 1m}

@@ -1,0 +1,54 @@
+package traffic
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	logTail   = ` [10/Mar/2026:15:00:00 +0300] "GET /a?b[0]=1,time,key HTTP/1.1" 200 512`
+	logSample = "203.0.113.7 - -" + logTail + "\n"
+)
+
+// logLines gives the address, the user and the forwarded address of each line.
+func logLines() map[string][3]string {
+	const client = "203.0.113.7"
+	return map[string][3]string{
+		"203.0.113.7 - al" + logTail:                                             {client, "al"},
+		"203.0.113.7 - al" + logTail + ` "-" "a \"b\" [c]" "-"`:                  {client, "al", client},
+		"10.0.0.1 - al" + logTail + ` "-" "curl" "192.0.2.1, 203.0.113.7"`:       {"10.0.0.1", "al", client},
+		"example.com:443 203.0.113.7 - al" + logTail:                             {client, "al"},
+		"10.0.0.1:80 203.0.113.7 - al" + logTail:                                 {client, "al"},
+		"Mar 10 15:00:00 web nginx[7]: 203.0.113.7 - al" + logTail:               {client, "al"},
+		"web-1  | 203.0.113.7 - al" + logTail:                                    {client, "al"},
+		"203.0.113.7 - Al [B] Cruz" + logTail:                                    {client, "Al [B] Cruz"},
+		"client.example.com - al" + logTail:                                      {"client.example.com", "al"},
+		"2001:db8:0:1:aaaa::7 - al" + logTail:                                    {"2001:db8:0:1::/64", "al"},
+		"::ffff:203.0.113.7 - al" + logTail:                                      {client, "al"},
+		"64:ff9b::203.0.113.7 - al" + logTail:                                    {client, "al"},
+		`203.0.113.7 - al [2026-03-10T12:00:00+00:00] "\x16\x03" 400 0 "-" "-" `: {client, "al"},
+	}
+}
+
+func TestAccessLogs(t *testing.T) {
+	for line, keys := range logLines() {
+		for i, by := range []string{"", "user", "forwarded"} {
+			if keys[i] == "" {
+				continue
+			}
+			row := "2026-03-10T12:00:00 " + keys[i] + " 100"
+			if got, _, err := read(line+"\n\n"+line, Options{Key: by}); err != nil || !slices.Equal(got, []string{row, row}) {
+				t.Errorf("%s by %q: got %q, %v", line, by, got, err)
+			}
+		}
+	}
+}
+
+func TestKeysThatAnAccessLogLacks(t *testing.T) {
+	for by, want := range map[string]string{"user": "Passed over 1 row (first on line 1): no user", "forwarded": "is not X-Forwarded-For", "path": "address, forwarded or user"} {
+		if _, _, err := read(logSample, Options{Key: by}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("by %s: got %v, want %q", by, err, want)
+		}
+	}
+}
