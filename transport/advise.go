@@ -149,7 +149,7 @@ func retryAfter(h http.Header, now time.Time) (wait time.Duration, ok bool) {
 		for _, value := range h[name] {
 			d, valid := parseSpan(value, time.Millisecond)
 			if !strings.HasSuffix(name, "-Ms") {
-				d, valid = parseWaits(value, h, now)
+				d, valid = parseWaits(value, first(h["Date"]), now)
 			}
 			if valid {
 				wait, ok = max(wait, d), true
@@ -163,8 +163,8 @@ func retryAfter(h http.Header, now time.Time) (wait time.Duration, ok bool) {
 }
 
 // parseWaits reads a wait, or several that a proxy has joined with commas.
-func parseWaits(value string, h http.Header, now time.Time) (wait time.Duration, ok bool) {
-	if wait, ok = parseWait(value, h, now); ok {
+func parseWaits(value, date string, now time.Time) (wait time.Duration, ok bool) {
+	if wait, ok = parseWait(value, date, now); ok {
 		return wait, true
 	}
 	for part := range strings.SplitSeq(value, ",") {
@@ -180,7 +180,7 @@ func parseWaits(value string, h http.Header, now time.Time) (wait time.Duration,
 // bareReset reads a reset that comes with no count of what remains.
 func bareReset(h http.Header, now time.Time) (time.Duration, bool) {
 	for _, prefix := range plainPrefixes {
-		if reset, ok := parseWait(h.Get(prefix+"Reset"), h, now); ok && reset > 0 && h[prefix+"Remaining"] == nil {
+		if reset, ok := parseWait(h.Get(prefix+"Reset"), first(h["Date"]), now); ok && reset > 0 && h[prefix+"Remaining"] == nil {
 			return reset, true
 		}
 	}

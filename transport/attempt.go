@@ -63,7 +63,7 @@ func (t *Transport) send(a *attempt) {
 	}
 	cancel := t.exchange(a, req)
 
-	var quotas [8]Quota
+	var quotas [4]Quota
 	var readings [len(quotas)]quota.Reading
 	if a.resp != nil && (t.retries || t.quotas != nil || t.metered()) {
 		a.advice = t.advise(a.resp, req, quotas[:0], readings[:0], &p)
@@ -83,7 +83,7 @@ func (t *Transport) advise(resp *http.Response, req *http.Request, quotas []Quot
 	var advice Advice
 	if t.opts.Dialect == nil && resp.StatusCode < http.StatusBadRequest {
 		if t.quotas != nil {
-			quotas = readQuotas(quotas, canonical(resp.Header), time.Time{})
+			quotas = readQuotas(quotas, resp.Header, time.Time{})
 		}
 	} else {
 		if t.opts.Dialect != nil && resp.StatusCode >= http.StatusBadRequest {

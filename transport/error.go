@@ -21,9 +21,10 @@ const maxMessage = 500
 // A ResponseError is a response with a status of 400 or more. It holds no
 // credential, path or query.
 //
-// For a rate limit that will pass, [errors.As] also finds a [*weir.LimitedError]
-// in it, which makes a job come back at RetryAt without using an attempt. A spent
-// billing quota is Throttled and not Retry, and has none.
+// For a rate limit that says when it will pass, [errors.As] also finds a
+// [*weir.LimitedError] in it, which makes a job come back at RetryAt without using
+// an attempt. A refusal with no hint has none, since a job would return to it for
+// ever. Nor has a spent billing quota, which is Throttled and not Retry.
 type ResponseError struct {
 	// Method and Host are the request's, if the response names it.
 	Method, Host string
@@ -34,7 +35,6 @@ type ResponseError struct {
 	// Throttled and Retry are those of [Advice].
 	Throttled, Retry bool
 	// RetryAt is when the provider said to come back, or zero if it did not say.
-	// The LimitedError then gives a minute from the response.
 	RetryAt time.Time
 
 	cause error
@@ -60,8 +60,8 @@ func CheckResponse(resp *http.Response) error {
 		e.RetryAt = now.Add(advice.Wait)
 	}
 	switch {
-	case e.Throttled && e.Retry:
-		e.cause = &weir.LimitedError{Limit: e.Host, RetryAt: cmp.Or(e.RetryAt, now.Add(time.Minute))}
+	case e.Throttled && e.Retry && advice.HasWait:
+		e.cause = &weir.LimitedError{Limit: e.Host, RetryAt: e.RetryAt}
 	case e.Throttled:
 	case e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden || e.Status == http.StatusProxyAuthRequired:
 		e.cause = ErrCredentials

@@ -27,8 +27,8 @@ func TestCheckResponseTellsFailuresApart(t *testing.T) {
 	}{
 		"rate limit": {resp: reply(429, `{"error":{"message":"slow down"}}`, "Retry-After", "90"), back: 90 * sec,
 			text: "429 Too Many Requests: slow down; come back at 2000-01-01T00:01:30Z"},
-		"no hint":     {resp: reply(429, "wait\r\n\x1b[2Jplease"), back: time.Minute, text: "429 Too Many Requests: wait [2Jplease"},
-		"403 limit":   {resp: reply(403, `{"message":"API rate limit exceeded"}`), back: time.Minute, text: "403 Forbidden: API rate limit exceeded"},
+		"no hint":     {resp: reply(429, "wait\r\n\x1b[2Jplease"), text: "429 Too Many Requests: wait [2Jplease"},
+		"403 limit":   {resp: reply(403, `{"message":"API rate limit exceeded"}`), text: "403 Forbidden: API rate limit exceeded"},
 		"billing":     {resp: reply(429, `{"error":{"code":"insufficient_quota","message":"no credit"}}`), text: "429 Too Many Requests: no credit"},
 		"bad key":     {resp: reply(401, `{"error":"bad key sk-hush-1 in /x?who=me"}`), credentials: true, text: "401 Unauthorized: bad key [redacted] in /x"},
 		"forbidden":   {resp: reply(403, `{"title":"No","detail":"no scope"}`), credentials: true, text: "403 Forbidden: no scope"},

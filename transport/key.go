@@ -74,7 +74,11 @@ func credentials(found []string, req *http.Request) []string {
 	if req.URL.User != nil {
 		found = append(found, req.URL.User.String())
 	}
-	for query := req.URL.RawQuery; query != ""; {
+	query := req.URL.RawQuery
+	if strings.IndexByte(query, 'k') < 0 && strings.IndexByte(query, 'K') < 0 { // as in key and token
+		return found
+	}
+	for query != "" {
 		var pair string
 		pair, query, _ = strings.Cut(query, "&")
 		name, value, _ := strings.Cut(pair, "=")
@@ -89,6 +93,12 @@ func credentials(found []string, req *http.Request) []string {
 }
 
 func namesCredential(name string) bool {
+	if name == "Authorization" {
+		return true
+	}
+	if name == "" || name[len(name)-1]|0x20 != 'y' && name[len(name)-1]|0x20 != 'n' { // most names end here
+		return false
+	}
 	if stem, ok := cutWord(name, "key"); ok {
 		return endsInWord(stem, "api", "access", "auth", "subscription", "secret")
 	}
@@ -140,10 +150,14 @@ func signerOf(credential string) string {
 func routeOf(req *http.Request) quota.Request {
 	var name, kind string
 	for path := req.URL.Path; path != "" && name == ""; {
-		name, path, _ = strings.Cut(path, "/")
-		if name == "api" || name == "rest" || strings.ContainsAny(name, "0123456789") {
-			name = ""
-		} else if name == "search" {
+		end, plain := 0, true
+		for ; end < len(path) && path[end] != '/'; end++ {
+			plain = plain && path[end]-'0' > 9
+		}
+		if part := path[:end]; plain && part != "api" && part != "rest" {
+			name = part
+		}
+		if path = path[min(end+1, len(path)):]; name == "search" {
 			kind, _, _ = strings.Cut(path, "/")
 		}
 	}

@@ -56,7 +56,9 @@ type Options struct {
 	//
 	// Within a job, which has retries of its own, the default retries only refusals
 	// that say how long to wait. A Backoff that is set applies there in full,
-	// except to the replay of one of the DeadLetters.
+	// except to the replay of one of the DeadLetters. Either way, such a refusal that
+	// stands is returned as a [*ResponseError], so that the job comes back at its
+	// time without using an attempt.
 	Backoff policy.Backoff
 
 	// Safe marks more requests as harmless to repeat after a 5xx or a broken

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dunglas/httpsfv"
-
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/transport/internal/quota"
 )
@@ -43,97 +41,159 @@ const maxQuotas = 32
 // plainPrefixes start the headers that do not say which quota they speak of.
 var plainPrefixes = [...]string{"X-Ratelimit-", "Ratelimit-", "X-Rate-Limit-", "Rate-Limit-"}
 
-// readQuotas appends the quotas in a header. A zero now is the present.
+// A field is a header that may speak of a quota.
+type field struct {
+	name   string
+	values []string
+}
+
+// readQuotas appends the quotas in a header. A zero now is the present. It runs on
+// every response, so it goes through the header once and allocates nothing for the
+// common forms.
 func readQuotas(quotas []Quota, h http.Header, now time.Time) []Quota {
-	if age, _ := parseCount(first(h["Age"])); age > 0 || h["X-From-Cache"] != nil {
-		return quotas // a cache is repeating old news
-	}
+	var buf [6]field
+	var date string
+	var cached bool
+	var plain family // the commonest headers are known on sight
+	fields := buf[:0]
 	for name, values := range h {
-		if len(values) == 0 || len(quotas) >= maxQuotas {
+		if len(values) == 0 {
 			continue
 		}
-		before, after, remaining := strings.Cut(name, "Remaining")
-		switch {
-		case !strings.Contains(name, "imit") && !(remaining && strings.Contains(name, "Quota")):
+		switch name {
+		case "Content-Type", "Content-Length", "Cache-Control", "Server", "Vary", "Etag":
+		case "X-Ratelimit-Remaining":
+			plain.remaining = values
+		case "X-Ratelimit-Limit":
+			plain.limit = values
+		case "X-Ratelimit-Reset":
+			plain.reset = values
+		case "Date":
+			date = values[0]
+		case "Age":
+			age, _ := parseCount(values[0])
+			cached = cached || age > 0
+		case "X-From-Cache":
+			cached = true
+		case "Ratelimit":
+			fields = append(fields, field{name, values})
+		case "Ratelimit-Policy": // read with Ratelimit
+		default:
+			if handMade(name) && name != http.CanonicalHeaderKey(name) {
+				return readQuotas(quotas, canonical(h), now)
+			}
+			if namesQuota(name) && len(fields) < 4*maxQuotas {
+				fields = append(fields, field{name, values})
+			}
+		}
+	}
+	if cached {
+		return quotas // a cache is repeating old news
+	}
+	if plain.remaining != nil && len(quotas) < maxQuotas {
+		quotas = plain.read(quotas, fields, plainPrefixes[0], "", date, now)
+	}
+	for _, f := range fields {
+		before, after, remaining := strings.Cut(f.name, "Remaining")
+		switch value := f.values[0]; {
+		case len(quotas) >= maxQuotas:
 		case remaining:
-			quotas = family{h, before, after}.read(quotas, values, now)
-		case name == "Ratelimit" && !strings.Contains(values[0], "remaining="):
-			quotas = readIETF(quotas, values, h["Ratelimit-Policy"])
-		case strings.IndexByte(values[0], '/') > 0:
-			quotas = readFractions(quotas, name, values[0])
-		case strings.IndexByte(values[0], '=') > 0:
-			quotas = readPairs(quotas, name, values[0], h, now)
+			quotas = new(family).read(quotas, fields, before, after, date, now)
+		case f.name == "Ratelimit" && !isDictionary(value):
+			quotas = readIETF(quotas, f.values, h["Ratelimit-Policy"])
+		case strings.IndexByte(value, '/') > 0 && strings.Contains(f.name, "Limit"):
+			quotas = readFractions(quotas, f.name, value)
+		case strings.IndexByte(value, '=') > 0:
+			quotas = readPairs(quotas, f.name, value, date, now)
 		}
 	}
 	return quotas
+}
+
+func namesQuota(name string) bool {
+	return strings.Contains(name, "imit") || strings.Contains(name, "Quota")
 }
 
 // A family is the headers whose names differ in one word, such as
 // X-Ratelimit-Remaining-Tokens and X-Ratelimit-Reset-Tokens.
 type family struct {
-	h             http.Header
-	before, after string
+	remaining, limit, reset []string
+	resetAfter              string // more exact than reset
+	millis, seconds         string // resets that name their unit
+	resource                string
+	wide                    bool // the resource covers most routes
 }
 
-// get returns the first member that has one of the words.
-func (f family) get(words ...string) []string {
-	var buf [96]byte
-	for _, word := range words {
-		if values := f.h[string(append(append(append(buf[:0], f.before...), word...), f.after...))]; len(values) > 0 {
-			return values
+func (f *family) gather(fields []field, before, after string) {
+	for _, member := range fields {
+		word, ok := strings.CutPrefix(member.name, before)
+		if word, also := strings.CutSuffix(word, after); ok && also {
+			switch value := member.values[0]; word {
+			case "Remaining":
+				f.remaining = member.values
+			case "Limit", "Max", "Total":
+				f.limit = member.values
+			case "Reset", "Resets":
+				f.reset = member.values
+			case "Reset-After":
+				f.resetAfter = value
+			case "Reset-Ms", "Reset-After-Ms", "Interval-Milliseconds":
+				f.millis = value
+			case "Reset-In", "Reset-Seconds", "Interval-Seconds":
+				f.seconds = value
+			case "Resource", "Bucket", "Name":
+				f.resource, f.wide = value, value == "core" || word == "Name" // as at GitHub and GitLab
+			}
 		}
 	}
-	return nil
 }
 
-func (f family) read(quotas []Quota, remaining []string, now time.Time) []Quota {
-	q := Quota{Name: f.before, scope: quota.General}
-	if f.after != "" || !slices.Contains(plainPrefixes[:], f.before) {
-		q.Name, q.scope = f.before+f.after, quota.Wide
-		q.weighted = namesWeight(q.Name)
-		q.concurrent = strings.Contains(q.Name, "Concurren")
+// read completes the family from fields, and appends its quotas.
+func (f *family) read(quotas []Quota, fields []field, before, after, date string, now time.Time) []Quota {
+	f.gather(fields, before, after)
+	q := Quota{Name: before, scope: quota.General}
+	if after != "" || !slices.Contains(plainPrefixes[:], before) {
+		q.Name, q.scope = before+after, quota.Wide
+		q.weighted, q.concurrent = namesWeight(q.Name), strings.Contains(q.Name, "Concurren")
 	}
-	if resource := first(f.get("Resource", "Bucket", "Name")); resource != "" {
-		q.Name, q.scope = q.Name+resource, quota.Apart
-		if resource == "core" || f.get("Name") != nil { // GitHub's and GitLab's cover most routes
+	if f.resource != "" {
+		if q.Name, q.scope = q.Name+f.resource, quota.Apart; f.wide {
 			q.scope = quota.Wide
 		}
 	}
-	limits, resets := f.get("Limit", "Max", "Total"), f.get("Reset-After", "Reset", "Resets")
-	for i := 0; len(quotas) < maxQuotas; i++ { // some providers list several quotas in each header
-		text, more := item(remaining, i)
-		if !more {
-			break
+	var ok bool
+	if len(f.remaining) == 1 && strings.IndexByte(f.remaining[0], ',') < 0 {
+		if q.Remaining, ok = parseCount(f.remaining[0]); !ok {
+			return quotas
 		}
-		var ok bool
-		if i > 0 {
+		q.Limit, _ = parseCount(first(f.limit))
+		q.Reset = f.wait(date, now)
+		return append(quotas, q)
+	}
+	for i := 0; len(quotas) < maxQuotas && i < maxQuotas; i++ { // each header lists several quotas
+		remaining, _ := item(f.remaining, i)
+		limit, _ := item(f.limit, i)
+		reset, _ := item(f.reset, i)
+		q.Limit, ok = parseCount(limit)
+		unlimited := ok && q.Limit == 0
+		if q.Remaining, ok = parseCount(remaining); ok && !unlimited {
+			q.Reset, _ = parseWait(reset, date, now)
+			quotas = append(quotas, q)
 			q.Name += "'"
 		}
-		if q.Remaining, ok = parseCount(text); !ok {
-			continue
-		}
-		limit, _ := item(limits, i)
-		if q.Limit, ok = parseCount(limit); ok && q.Limit == 0 && i > 0 {
-			continue // in a list, that is no limit
-		}
-		reset := first(resets) // a date has a comma of its own
-		if _, several := item(remaining, 1); several {
-			reset, _ = item(resets, i)
-		}
-		if q.Reset, ok = parseWait(reset, f.h, now); !ok {
-			q.Reset = f.span()
-		}
-		quotas = append(quotas, q)
 	}
 	return quotas
 }
 
-// span reads the resets that name their unit.
-func (f family) span() time.Duration {
-	if d, ok := parseSpan(first(f.get("Reset-Ms", "Reset-After-Ms", "Interval-Milliseconds")), time.Millisecond); ok {
-		return d
+func (f *family) wait(date string, now time.Time) time.Duration {
+	for _, text := range [...]string{f.resetAfter, first(f.reset), f.seconds} {
+		if text != "" {
+			if d, ok := parseWait(text, date, now); ok {
+				return d
+			}
+		}
 	}
-	d, _ := parseSpan(first(f.get("Reset-In", "Reset-Seconds", "Interval-Seconds")), time.Second)
+	d, _ := parseSpan(f.millis, time.Millisecond)
 	return d
 }
 
@@ -158,69 +218,10 @@ func namesWeight(name string) bool {
 	return false
 }
 
-// readIETF reads the RateLimit field of drafts 8 and later.
-func readIETF(quotas []Quota, fields, policies []string) []Quota {
-	known := namedItems(policies)
-	for _, field := range namedItems(fields) {
-		q := Quota{Name: field.name, scope: quota.Wide}
-		var ok bool
-		if q.Remaining, ok = field.count("a", "r"); !ok || len(quotas) >= maxQuotas {
-			continue
-		}
-		if seconds, _ := field.count("w", "t"); seconds <= int64(maxHint/time.Second) {
-			q.Reset = time.Duration(seconds) * time.Second
-		}
-		cost, _ := field.count("c")
-		for _, p := range known {
-			if p.name == q.Name {
-				q.Limit, _ = p.count("q")
-				unit, _ := p.params.Get("qu")
-				q.weighted, q.concurrent = unit == "content-bytes", unit == "concurrent-requests"
-			}
-		}
-		q.weighted = q.weighted || cost > 1
-		quotas = append(quotas, q)
-	}
-	return quotas
-}
-
-type namedItem struct {
-	name   string
-	params *httpsfv.Params
-}
-
-func namedItems(lines []string) (items []namedItem) {
-	if len(lines) == 0 {
-		return nil
-	}
-	list, _ := httpsfv.UnmarshalList(lines) // a malformed field is ignored whole
-	for _, member := range list {
-		it, _ := member.(httpsfv.Item)
-		switch name := it.Value.(type) {
-		case string:
-			items = append(items, namedItem{strings.ToLower(name), it.Params})
-		case httpsfv.Token:
-			items = append(items, namedItem{strings.ToLower(string(name)), it.Params})
-		}
-	}
-	return items
-}
-
-// count returns the first of the parameters that is a whole number, 0 or more.
-func (it namedItem) count(names ...string) (int64, bool) {
-	for _, name := range names {
-		value, _ := it.params.Get(name)
-		if n, ok := value.(int64); ok && n >= 0 {
-			return n, true
-		}
-	}
-	return 0, false
-}
-
 func isSeparator(r rune) bool { return r == ',' || r == ';' }
 
 // readPairs reads "limit=80, remaining=0, reset=27", as in draft 7.
-func readPairs(quotas []Quota, name, value string, h http.Header, now time.Time) []Quota {
+func readPairs(quotas []Quota, name, value, date string, now time.Time) []Quota {
 	q, found := Quota{Name: name, scope: quota.Apart}, false
 	if name == "Ratelimit" {
 		q.scope = quota.General
@@ -232,7 +233,7 @@ func readPairs(quotas []Quota, name, value string, h http.Header, now time.Time)
 		case "limit", "total":
 			q.Limit, _ = parseCount(text)
 		case "reset", "resets":
-			q.Reset, _ = parseWait(text, h, now)
+			q.Reset, _ = parseWait(text, date, now)
 		}
 	}
 	if !found {

@@ -27,6 +27,8 @@ type ending struct {
 	// safe, but the retries, the budget or the time ran out. It is false where a job
 	// will try again, and where the caller cancelled.
 	exhausted bool
+	// deferred says that the response is a refusal with a time to come back at.
+	deferred bool
 }
 
 func (t *Transport) retry(req *http.Request) (*http.Response, error) {
@@ -38,6 +40,12 @@ func (t *Transport) retry(req *http.Request) (*http.Response, error) {
 	// In a job, it is the job that becomes the dead letter.
 	if end.exhausted && t.opts.DeadLetters != nil && !injob.Active(req.Context()) {
 		return nil, t.bury(req, end)
+	}
+	if end.deferred && injob.Active(req.Context()) {
+		// As a response it would use one of the job's attempts, each of which would
+		// retry it here again.
+		defer end.resp.Body.Close()
+		return nil, CheckResponse(end.resp)
 	}
 	return end.resp, end.err
 }
@@ -57,6 +65,7 @@ func (t *Transport) attempts(req *http.Request) ending {
 			return ending{err: a.err, attempts: a.resend, exhausted: limited && replayable(req) && !t.leavesToJob(ctx)}
 		}
 		last = ending{resp: a.resp, err: a.err, attempts: a.resend + 1}
+		last.deferred = a.advice.Throttled && a.advice.Retry && a.advice.HasWait && a.resp.StatusCode >= http.StatusBadRequest
 		if !worthRepeating(&a, safe) || !replayable(req) {
 			t.report(&a, false)
 			return last

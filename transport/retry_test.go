@@ -251,9 +251,9 @@ func TestAJobKeepsItsRetriesToItself(t *testing.T) {
 		"explicit backoff": {up: always(500), backoff: steady(sec, 2), attempts: 3},
 	} {
 		bubble(t, name, func(t *testing.T) {
-			do(transport.New(c.up, &transport.Options{Backoff: c.backoff}), newRequest(injob.With(t.Context()), "GET", api, ""))
-			if len(c.up.calls) != c.attempts {
-				t.Errorf("%d attempts; want %d", len(c.up.calls), c.attempts)
+			got := do(transport.New(c.up, &transport.Options{Backoff: c.backoff}), newRequest(injob.With(t.Context()), "GET", api, ""))
+			if _, later := errors.AsType[*weir.LimitedError](got.err); len(c.up.calls) != c.attempts || later != (name == "hinted refusal") {
+				t.Errorf("%+v after %d attempts; want %d", got, len(c.up.calls), c.attempts)
 			}
 		})
 	}

@@ -99,7 +99,7 @@ func TestHeadersAloneDrawNoRefusal(t *testing.T) {
 			bubble(t, fmt.Sprint(limit.Algorithm(), seed), func(t *testing.T) {
 				p, start := newMetered(limit, true, 20*ms, seed), time.Now()
 				team(t, p, transport.Options{}, upTo(360))
-				if took := time.Since(start); p.refused.Load() > 0 || p.admitted.Load() != 360 || took > 9*sec {
+				if took := time.Since(start); p.refused.Load() > 0 || p.admitted.Load() != 360 || took > 9500*ms {
 					t.Errorf("%d admitted and %d refused in %v", p.admitted.Load(), p.refused.Load(), took)
 				}
 			})

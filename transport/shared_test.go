@@ -244,9 +244,11 @@ func TestProcessesShareAQuotaOnValkeyAndOutliveIt(t *testing.T) {
 		}
 	}
 	all.Wait()
-	server.Kill()
-	for _, rt := range processes {
-		wantLimited(t, fetch(t, rt, "/").err, "api.example.com")
+	for range 2 { // the second time, each remembers by itself
+		for _, rt := range processes {
+			wantLimited(t, fetch(t, rt, "/").err, "api.example.com")
+		}
+		server.Kill()
 	}
 	if p.admitted.Load() != 40 || p.refused.Load() != 0 {
 		t.Errorf("%d admitted and %d refused; want 40 and 0", p.admitted.Load(), p.refused.Load())

@@ -98,8 +98,9 @@ func build(base http.RoundTripper, opts *Options, with layers) *Transport {
 }
 
 // RoundTrip implements [http.RoundTripper]. Any status is a response with a nil
-// error, also when retries have run out. A request that was never sent because
-// its wait would be too long fails with a [*weir.LimitedError].
+// error, also when retries have run out, but for what [Options.Backoff] says of
+// jobs and [Options.DeadLetters] of dead letters. A request that was never sent
+// because its wait would be too long fails with a [*weir.LimitedError].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.fault != nil {
 		closeBody(req)

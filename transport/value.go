@@ -36,10 +36,12 @@ func parseDecimal(text string) (whole, nanos int64, ok bool) {
 	return whole, nanos, true
 }
 
-// parseCount reads an amount of quota, before any parameters.
+// parseCount reads an amount of quota, before any parameters or further items.
 func parseCount(text string) (int64, bool) {
-	text, _, _ = strings.Cut(text, ";")
 	n, _, ok := parseDecimal(text)
+	if !ok {
+		n, _, ok = parseDecimal(text[:max(strings.IndexAny(text, ";,"), 0)])
+	}
 	return min(n, policy.MaxAmount), ok
 }
 
@@ -61,8 +63,9 @@ func believed(d time.Duration) (time.Duration, bool) {
 
 // parseWait reads the time until something, in any form that providers use. A
 // number is judged by its size, since header names do not tell: milliseconds since
-// the epoch, seconds since the epoch, or seconds to go. A zero now is the present.
-func parseWait(text string, h http.Header, now time.Time) (time.Duration, bool) {
+// the epoch, seconds since the epoch, or seconds to go. A time is measured from the
+// response's date, or else from now, which is the present if it is zero.
+func parseWait(text, date string, now time.Time) (time.Duration, bool) {
 	text = strings.TrimSpace(text)
 	var at time.Time
 	switch whole, nanos, isNumber := parseDecimal(text); {
@@ -83,8 +86,8 @@ func parseWait(text string, h http.Header, now time.Time) (time.Duration, bool) 
 			return 0, false
 		}
 	}
-	if date, ok := parseTime(first(h["Date"])); ok {
-		now = date
+	if theirs, ok := parseTime(date); ok {
+		now = theirs
 	} else if now.IsZero() {
 		now = time.Now()
 	}
@@ -113,11 +116,16 @@ func first(values []string) string {
 	return values[0]
 }
 
+// handMade spots the usual spellings of a header's name that net/http would change.
+func handMade(name string) bool {
+	return name != "" && name[0]-'a' < 26 || strings.HasPrefix(strings.TrimPrefix(name, "X-"), "RateL")
+}
+
 // canonical returns h with its names as net/http spells them. Only a header that
 // was made by hand needs a copy.
 func canonical(h http.Header) http.Header {
 	for name := range h {
-		if name != "" && name[0] >= 'a' || strings.Contains(name, "RateL") {
+		if handMade(name) {
 			fixed := make(http.Header, len(h))
 			for name, values := range h {
 				name = http.CanonicalHeaderKey(name)

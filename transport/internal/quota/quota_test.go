@@ -1,0 +1,176 @@
+package quota
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/store"
+)
+
+const noon = 1773144000 * second
+
+var usual = Rules{MaxPause: 65 * time.Second}
+
+func fixture(t testing.TB) []byte {
+	text, err := os.ReadFile("testdata/record_v1.hex")
+	if err != nil {
+		t.Fatal(err)
+	}
+	b, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func TestVersion1IsReadAndWritten(t *testing.T) {
+	want := record{
+		sent: 90, active: noon, heard: 3, probeAt: noon + 1, pauseUntil: noon + 2, refusedAt: 70, window: 4, resumedAt: noon + 3,
+		pace: pace{rate: 34_000_000, ceiling: 40_000_000, streak: 12, last: noon + 4, shutAt: noon + 5, before: 99},
+		quotas: []quota{{
+			id: Hash("X-Ratelimit-search"), scope: Apart, limit: 30, cost: 1, fullAfter: 60 * second, newest: 88, misses: 2,
+			marks: [2]mark{{7, noon + 6, noon + 7, 80}, {5, noon + 8, noon + 9, 89}}, nMarks: 2,
+		}},
+		routes:  []route{{Hash("GET", "search", "issues"), 1}},
+		flights: []flight{{0xdeadbeef, newRoute, 6, noon + 10}},
+	}
+	var got record
+	if err := got.decode(fixture(t)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+	if b := want.encode(nil); !bytes.Equal(b, fixture(t)) {
+		t.Errorf("wrote %x", b)
+	}
+}
+
+func TestDamagedRecordIsAnError(t *testing.T) {
+	whole := fixture(t)
+	damaged := [][]byte{append(slices.Clone(whole), 0), append([]byte{2}, whole[1:]...)}
+	for n := 1; n < len(whole); n++ {
+		damaged = append(damaged, whole[:n])
+	}
+	for _, b := range damaged {
+		if err := new(record).decode(b); !errors.Is(err, store.ErrFormat) {
+			t.Errorf("%x: %v", b, err)
+		}
+	}
+}
+
+func FuzzRecord(f *testing.F) {
+	f.Add(fixture(f))
+	f.Add(new(record).encode(nil))
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var r, again record
+		if r.decode(b) != nil {
+			return
+		}
+		if err := again.decode(r.encode(nil)); err != nil || !reflect.DeepEqual(r, again) {
+			t.Fatalf("%+v came back as %+v, %v", r, again, err)
+		}
+		for _, kind := range []Kind{Succeeded, Refused, Failed} {
+			rules := Rules{Adaptive: len(b)%2 == 0}
+			r.tidy(1, noon)
+			s := r.take(Request{}, r.judge(Request{}, &rules, noon), &rules, 1, noon)
+			r.learn(s, Outcome{Kind: kind}, []Reading{{ID: 1, Limit: 9, Remaining: 3, Weighted: true}}, &rules, 1, noon)
+		}
+	})
+}
+
+// Requests arrive and return in any order, some are lost, and the provider's quota
+// only falls as they arrive. Whatever the order, none may be refused.
+func TestNoOrderOfResponsesLetsTooManyGo(t *testing.T) {
+	type request struct {
+		stub      stub
+		owner     uint32
+		arrived   bool
+		remaining int64
+	}
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var r record
+		var open []*request
+		left, lost := 1+random.Int64N(60), int64(0)
+		for now := noon; now < noon+2000; now++ {
+			if v := r.judge(Request{}, &usual, now); v.again == 0 && random.IntN(2) == 0 {
+				owner := random.Uint32N(3)
+				open = append(open, &request{stub: r.take(Request{}, v, &usual, owner, now), owner: owner})
+			}
+			if len(open) == 0 || random.IntN(3) == 0 {
+				continue
+			}
+			i := random.IntN(len(open))
+			switch req := open[i]; {
+			case !req.arrived:
+				if left--; left < 0 {
+					t.Fatalf("seed %d: a request was refused", seed)
+				}
+				if random.IntN(10) == 0 { // time gives some back
+					left += random.Int64N(4)
+				}
+				req.arrived, req.remaining = true, left
+			case left > 30 && len(r.quotas) > 0 && lost < 3 && random.IntN(10) == 0:
+				r.learn(req.stub, Outcome{Kind: Failed}, nil, &usual, req.owner, now)
+				open, lost = slices.Delete(open, i, i+1), lost+1
+			default:
+				r.learn(req.stub, Outcome{Kind: Succeeded}, []Reading{{ID: 1, Remaining: req.remaining, Reset: time.Hour}}, &usual, req.owner, now)
+				open = slices.Delete(open, i, i+1)
+			}
+		}
+		if left > 12 || len(r.flights) > 0 {
+			t.Errorf("seed %d: it stopped with %d left and %+v in flight", seed, left, r.flights)
+		}
+	}
+}
+
+func TestRecordStaysSmallWhateverTheProviderReports(t *testing.T) {
+	var r record
+	for i := range uint32(10_000) {
+		req := Request{Route: i}
+		s := r.take(req, verdict{}, &usual, 1, noon)
+		r.learn(s, Outcome{Kind: Succeeded}, []Reading{{ID: i, Scope: Apart, Limit: 1e15, Remaining: 1e15, Reset: time.Hour}}, &usual, 1, noon)
+	}
+	b := r.encode(nil)
+	if err := new(record).decode(b); err != nil || len(b) > 2048 {
+		t.Errorf("%d bytes, %v", len(b), err)
+	}
+}
+
+func TestIdleRecordIsForgotten(t *testing.T) {
+	for idle, heard := range map[int64]int64{idleLife: enoughHeard, idleLife + 1: 0} {
+		r := record{active: noon, heard: enoughHeard}
+		if r.tidy(1, noon+idle); r.heard != heard {
+			t.Errorf("after %d µs: %+v", idle, r)
+		}
+	}
+}
+
+func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
+	table := NewTable(nil, weir.FailLocal, usual)
+	enter := func(key string) Ticket {
+		ticket, _, err := table.Enter(t.Context(), key, "host", Request{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ticket
+	}
+	flying, paused := enter("flying"), enter("paused")
+	paused.Return(Outcome{Kind: Refused, Pause: time.Hour, Hinted: true}, nil)
+	for i := range 5 * maxGates {
+		ticket := enter(strconv.Itoa(i))
+		ticket.Return(Outcome{Kind: Succeeded}, nil)
+	}
+	_, _, err := table.Enter(t.Context(), "paused", "host", Request{})
+	if len(table.gates) > maxGates || table.gates["flying"] != flying.gate || err == nil {
+		t.Errorf("%d gates; the paused key gave %v", len(table.gates), err)
+	}
+}
