@@ -26,8 +26,8 @@ import (
 )
 
 type settings struct {
-	addr, framework, valkey, limits string
-	tour, unguarded                 bool
+	addr, framework, valkey, limits, debug string
+	tour, unguarded                        bool
 }
 
 // instruments are where telemetry meets the bank and its tour.
@@ -50,6 +50,7 @@ func main() {
 	flag.StringVar(&s.framework, "framework", "nethttp", "serve with this `router`: nethttp, gin or echo")
 	flag.StringVar(&s.valkey, "valkey", "", "count on the Valkey at this `URL`, so that replicas share the limits (default: in memory)")
 	flag.StringVar(&s.limits, "limits", "", "read the limits from this `file`, and follow its changes (default: those of limits.yaml)")
+	flag.StringVar(&s.debug, "debug", "", "report the live heap and the goroutines as JSON on this `address`; keep it private")
 	flag.BoolVar(&s.tour, "tour", false, "start a bank on a free port, show what its limits do, and exit")
 	flag.BoolVar(&s.unguarded, "unguarded", false, "leave out the guards, to measure what they cost")
 	flag.Parse()
@@ -79,6 +80,13 @@ func run(ctx context.Context, s settings, in instruments, out io.Writer) error {
 	current, err := defaultLimits()
 	if err != nil {
 		return err
+	}
+	if s.debug != "" {
+		stop, err := serveDebug(s.debug, out)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	if s.tour {
 		return runTour(ctx, s.framework, current, in, out)

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+)
+
+// A report is the figures of a soak, and the invariants that it broke.
+type report struct {
+	lines, broken []string
+}
+
+func judge(h history) *report {
+	r := &report{broken: h.problems}
+	r.checkAnswers(h)
+	r.checkLimits(h)
+	r.checkJobs(h)
+	r.checkRounds(h)
+	r.checkProcesses(h.sizes)
+	r.checkValkey(h)
+	return r
+}
+
+func (r *report) say(topic, format string, args ...any) {
+	r.lines = append(r.lines, topic+"\t"+fmt.Sprintf(format, args...))
+}
+
+func (r *report) fail(format string, args ...any) {
+	r.broken = append(r.broken, fmt.Sprintf(format, args...))
+}
+
+func (r *report) print(out io.Writer) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, line := range r.lines {
+		fmt.Fprintln(table, line)
+	}
+	_ = table.Flush() // the exit status tells the result too
+	for _, text := range r.broken[:min(len(r.broken), 20)] {
+		fmt.Fprintln(out, "BROKEN:", text)
+	}
+	if len(r.broken) == 0 {
+		fmt.Fprintln(out, "every invariant held")
+	}
+}
+
+func (r *report) err() error {
+	if len(r.broken) > 0 {
+		return fmt.Errorf("checks that failed: %d", len(r.broken))
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/weirkit/weir/internal/valkeytest"
+)
+
+const (
+	// warmUp fills the counters before the first fault.
+	warmUp      = 5 * time.Second
+	roundLength = 20 * time.Second
+)
+
+// A round is one fault, the calm after it, and what Valkey then holds.
+type round struct {
+	Fault        string
+	Outage, Calm span
+	Census       census
+}
+
+// A fault freezes Valkey, or kills it, or does one and then the other.
+type fault struct{ frozen, dead time.Duration }
+
+func faultOf(round int) fault {
+	faults := []fault{
+		{frozen: jobLease + time.Second},
+		{dead: time.Second},
+		{frozen: time.Second, dead: 500 * time.Millisecond}, // commands are lost unread
+		{frozen: time.Second},
+		{dead: jobLease + time.Second},
+	}
+	return faults[round%len(faults)]
+}
+
+func (f fault) String() string {
+	switch {
+	case f.dead == 0:
+		return fmt.Sprint("frozen for ", f.frozen)
+	case f.frozen == 0:
+		return fmt.Sprint("dead for ", f.dead)
+	}
+	return fmt.Sprint("frozen for ", f.frozen, " and then dead for ", f.dead)
+}
+
+func (f fault) inflict(ctx context.Context, s *valkeytest.Server) error {
+	if f.frozen > 0 {
+		if err := s.Freeze(); err != nil {
+			return err
+		}
+		if err := sleep(ctx, f.frozen); err != nil {
+			return err
+		}
+	}
+	if f.dead == 0 {
+		return s.Thaw()
+	}
+	s.Kill()
+	if err := sleep(ctx, f.dead); err != nil {
+		return err
+	}
+	return s.Restart()
+}
+
+func runRound(ctx context.Context, s *valkeytest.Server, n int) (r round, err error) {
+	f, began := faultOf(n), time.Now()
+	if err := f.inflict(ctx, s); err != nil {
+		return r, err
+	}
+	r.Fault, r.Outage = f.String(), span{began, time.Now()}
+	// A slow restart takes nothing from the calm.
+	if err := sleep(ctx, roundLength-f.frozen-f.dead); err != nil {
+		return r, err
+	}
+	r.Census, err = takeCensus(ctx, s)
+	r.Calm = span{r.Outage.To, time.Now()}
+	return r, err
+}
