@@ -11,7 +11,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weirkit/weir"
-	"github.com/weirkit/weir/internal/valkeytest"
 	"github.com/weirkit/weir/policy"
 )
 
@@ -103,8 +102,8 @@ func BenchmarkValkeyLog1000(b *testing.B)   { valkeyLogCost(b, 1000) }
 func BenchmarkValkeyLog10000(b *testing.B)  { valkeyLogCost(b, 10_000) }
 func BenchmarkValkeyLog100000(b *testing.B) { valkeyLogCost(b, 100_000) }
 
-// valkeyLogBytes reports by how much the server's memory grows for each request
-// that is logged, with keys and all. It fills once, whatever b.N is.
+// valkeyLogBytes reports the server's memory for each request that is logged,
+// with keys and all. It fills once, whatever b.N is.
 func valkeyLogBytes(b *testing.B, logs, entries int) {
 	for _, log := range []valkeyLog{valkeyWeirLog("weir", 0), valkeyWeirLog("weir_10m_resolution", 10*time.Minute), valkeySortedSetLog()} {
 		var perEntry float64
@@ -112,11 +111,8 @@ func valkeyLogBytes(b *testing.B, logs, entries int) {
 			if perEntry == 0 {
 				site := valkeyStandalone(b)
 				fill, _ := log.open(b, site)
-				valkeyFill(b, fill, 1, entries) // connections and scripts are no part of it
-				site.flush(b)
-				before := valkeyMemory(b, site.nodes[0])
 				valkeyFill(b, fill, logs, entries)
-				perEntry = (valkeyMemory(b, site.nodes[0]) - before) / float64(logs*entries)
+				perEntry = valkeyMemory(b, site) / float64(logs*entries)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(perEntry, "bytes/entry")
@@ -124,17 +120,19 @@ func valkeyLogBytes(b *testing.B, logs, entries int) {
 	}
 }
 
-// valkeyMemory leaves out the buffers of clients, which come and go.
-func valkeyMemory(b *testing.B, s *valkeytest.Server) float64 {
-	info, err := s.Do("INFO", "memory").ToString()
+// valkeyMemory adds up what the server says that each key takes, unsampled.
+func valkeyMemory(b *testing.B, site valkeySite) (total float64) {
+	ctx, client := context.Background(), site.goRedis(b)
+	keys, err := client.Keys(ctx, "*").Result()
+	for i := 0; i < len(keys) && err == nil; i++ {
+		var size int64
+		size, err = client.MemoryUsage(ctx, keys[i], 0).Result()
+		total += float64(size)
+	}
 	if err != nil {
 		b.Fatal(err)
 	}
-	var used, clients float64
-	if _, err := fmt.Sscan(valkeytest.Field(info, "used_memory")+" "+valkeytest.Field(info, "mem_clients_normal"), &used, &clients); err != nil {
-		b.Fatal(err)
-	}
-	return used - clients
+	return total
 }
 
 func BenchmarkValkeyLogBytes(b *testing.B)           { valkeyLogBytes(b, 100, 1000) }

@@ -40,6 +40,7 @@ func TestCluster(t *testing.T) {
 	c := valkeytest.StartCluster(t, nil)
 	t.Run("RacesAcrossSlotsLeaveNothingHalfTaken", func(t *testing.T) { raceAcrossSlots(t, c) })
 	t.Run("FailureInALaterSlotGivesBackTheEarlier", func(t *testing.T) { failInLaterSlot(t, c) })
+	t.Run("WaitsForTheReplicasOfEachNode", func(t *testing.T) { waitOnEachNode(t, c) })
 	t.Run("FrozenNodeLeavesTheOthersWorking", func(t *testing.T) { freezeOneNode(t, c) })
 	t.Run("SlotMigrationLosesNothing", func(t *testing.T) { migrateSlots(t, c) })
 }
@@ -93,6 +94,18 @@ func failInLaterSlot(t *testing.T, c *valkeytest.Cluster) {
 		t.Errorf("the lease, the pace or the idempotency record was not given back: %+v", d)
 	}
 	check(t, limiter.Refund(t.Context(), d.Receipt()))
+}
+
+func waitOnEachNode(t *testing.T, c *valkeytest.Cluster) {
+	limiter := weir.New(open(t, c.URL(), valkeystore.Options{Prefix: t.Name(), Replicas: 1, Timeout: 2 * time.Second}), nil)
+	key := keyOn(t, c, 1)
+	used(t, limiter, log(few), key)
+	if _, err := limiter.Allow(t.Context(), log(few).Charge(key, 1)); !strings.Contains(fmt.Sprint(err), "too few replicas") {
+		t.Errorf("on a node with no replica: %v", err)
+	}
+	if got := used(t, limiter, log(few), key); got != 0 {
+		t.Errorf("%d was not given back", got)
+	}
 }
 
 func freezeOneNode(t *testing.T, c *valkeytest.Cluster) {

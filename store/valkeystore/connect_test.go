@@ -97,6 +97,12 @@ func TestDocumentedRightsCoverEveryOperation(t *testing.T) {
 	server := valkeytest.Start(t, nil)
 	check(t, server.Do(append([]string{"ACL", "SETUSER", "limiter", "on", ">p"}, strings.Fields(leastRights)...)...).Error())
 	compareLongLogs(t, "valkey://limiter:p@"+server.Addr)
+
+	check(t, server.Do("ACL", "SETUSER", "limiter", "+@hash", "+@sortedset").Error())
+	q := open(t, "valkey://limiter:p@"+server.Addr, valkeystore.Options{})
+	if putJobs(t, q, newJob("a", store.JobPending), newJob("b", store.JobDead)); len(claimJobs(t, q).Jobs) != 1 {
+		t.Error("the job was not claimed")
+	}
 }
 
 func TestServerThatEchoesThePasswordDoesNotLeakIt(t *testing.T) {
