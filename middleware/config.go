@@ -154,7 +154,7 @@ func (c *Config) check() error {
 	}
 	for i := range c.Rules {
 		if err := c.Rules[i].check(c.Key); err != nil {
-			return fmt.Errorf("Rules[%d]: %w", i, err)
+			return fmt.Errorf("in Rules[%d]: %w", i, err)
 		}
 	}
 	return nil
