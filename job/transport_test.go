@@ -46,7 +46,7 @@ func TestFourAttemptsAreFourCalls(t *testing.T) {
 			id := r.fetching(func(w http.ResponseWriter) {
 				calls++
 				w.WriteHeader(status)
-			}, func(resp *http.Response) error { return errors.New(resp.Status) })
+			}, transport.CheckResponse)
 			r.sleep(time.Hour)
 			if r.info(id, store.JobDead); calls != 4 {
 				r.Errorf("status %d: %d calls, want 4", status, calls)
@@ -62,7 +62,12 @@ func TestAPauseTooLongForTheTransportUsesNoAttempt(t *testing.T) {
 				w.Header().Set("Retry-After", "3600")
 				w.WriteHeader(http.StatusTooManyRequests)
 			}
-		}, transport.CheckResponse)
+		}, func(resp *http.Response) error {
+			if resp.StatusCode != http.StatusOK {
+				return errors.New(resp.Status) // even a function that knows nothing of limits
+			}
+			return nil
+		})
 		r.sleep(time.Minute)
 		if info := r.info(id, store.JobPending); info.Attempts != 0 || info.Due.Sub(r.start).Round(time.Minute) != time.Hour {
 			r.Errorf("the job is %+v", info)
