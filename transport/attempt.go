@@ -165,7 +165,7 @@ func (t *Transport) exchange(a *attempt, req *http.Request) (cancel func()) {
 		req = req.WithContext(ctx)
 	}
 
-	a.resp, a.err = t.next().RoundTrip(req)
+	a.resp, a.err = t.next().RoundTrip(req) //nolint:bodyclose // it goes to the caller, or is shelved
 	switch {
 	case a.err != nil:
 		a.resp = nil

@@ -1,3 +1,4 @@
+//nolint:bodyclose // the responses are made in memory, and hold nothing
 package transport_test
 
 import (
@@ -119,7 +120,7 @@ func TestNoErrorOrEventHoldsACredentialOrAQuery(t *testing.T) {
 		}}
 		rt := transport.New(up, &transport.Options{Limiter: weir.New(nil, &weir.Options{Observer: weir.LogObserver(logger)}), Backoff: steady(sec, 1)})
 		err := fetch(t, rt, "/x?name=hush&api_key=hush-hush", "Authorization", "Bearer hush-token").err
-		if text := fmt.Sprint(err, logged.String()); strings.Contains(text, "hush") || !strings.Contains(logged.String(), "proxy") || !errors.Is(err, io.ErrUnexpectedEOF) {
+		if text := fmt.Sprint(err, errors.Unwrap(err), logged.String()); strings.Contains(text, "hush") || !strings.Contains(logged.String(), "proxy") || !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("got %s", text)
 		}
 	})

@@ -1,10 +1,13 @@
 package transport
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,20 +120,40 @@ func (b *watchedBody) keep(p []byte) {
 func (b *watchedBody) Close() error {
 	b.mu.Lock()
 	unfinished := b.sampled && !b.ended && !b.reading
+	// A decoder stops at the end of what it wants, and never sees the end of the body.
+	whole := unfinished && looksWhole(b.sample())
 	b.mu.Unlock()
-	if unfinished {
-		// A decoder stops at the end of its value, and never sees the end of the body.
+	if unfinished && !whole {
 		readAhead(io.NopCloser(b), tailWait)
 	}
 	err := b.body.Close()
-	b.end(false)
+	b.end(whole)
 	return err
+}
+
+// sample is called with mu held.
+func (b *watchedBody) sample() []byte {
+	return slices.Concat(b.head, b.tail[max(len(b.tail)-sampleSize, 0):])
+}
+
+// looksWhole reports whether text is a JSON value, or a stream of events up to the
+// one that ends an LLM's answer.
+func looksWhole(text []byte) bool {
+	last := bytes.TrimSpace(text)
+	last = last[bytes.LastIndexByte(last, '\n')+1:]
+	data, isEvent := bytes.CutPrefix(last, []byte("data:"))
+	if !isEvent {
+		return json.Valid(text)
+	}
+	var event struct{ Type string }
+	_ = json.Unmarshal(data, &event) // anything else has no type
+	return string(bytes.TrimSpace(data)) == "[DONE]" || event.Type == "message_stop" || event.Type == "response.completed"
 }
 
 func (b *watchedBody) end(whole bool) {
 	b.mu.Lock()
 	ended, stop := b.ended, b.stop
-	sample := append(b.head, b.tail[max(len(b.tail)-sampleSize, 0):]...)
+	sample := b.sample()
 	b.ended, b.head, b.tail = true, nil, nil
 	b.mu.Unlock()
 	if ended {

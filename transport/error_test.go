@@ -1,3 +1,4 @@
+//nolint:bodyclose // the responses are made in memory, and hold nothing
 package transport_test
 
 import (
@@ -60,7 +61,7 @@ func TestErrorBodyIsReadWithinBoundsAndLeftWhole(t *testing.T) {
 	}{"just fits": {64 << 10, true}, "just over": {64<<10 + 1, false}, "far over": {8 << 20, false}} {
 		text := strings.Repeat(" ", c.size-len(hint)) + hint
 		body := &spyBody{Reader: strings.NewReader(text)}
-		resp := &http.Response{StatusCode: 429, Body: body}
+		resp := &http.Response{StatusCode: http.StatusTooManyRequests, Body: body}
 		transport.Advise(resp, noon)
 		if a := transport.Advise(resp, noon); a.HasWait != c.read || body.read > 64<<10+1 {
 			t.Errorf("%s: %+v after reading %d bytes", name, a, body.read)
@@ -82,7 +83,7 @@ func TestSlowErrorBodyIsLeftForTheCaller(t *testing.T) {
 				_, _ = io.WriteString(w, `}`)
 				w.Close()
 			}()
-			resp, start := &http.Response{StatusCode: 429, Body: r}, time.Now()
+			resp, start := &http.Response{StatusCode: http.StatusTooManyRequests, Body: r}, time.Now()
 			if a := transport.Advise(resp, noon); a.HasWait != read || time.Since(start) != min(delay, sec) {
 				t.Errorf("%+v after %v", a, time.Since(start))
 			}
@@ -94,7 +95,7 @@ func TestSlowErrorBodyIsLeftForTheCaller(t *testing.T) {
 }
 
 func TestBrokenErrorBodyStillBreaksForTheCaller(t *testing.T) {
-	resp := &http.Response{StatusCode: 429, Body: io.NopCloser(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF)))}
+	resp := &http.Response{StatusCode: http.StatusTooManyRequests, Body: io.NopCloser(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF)))}
 	transport.Advise(resp, noon)
 	if got, err := io.ReadAll(resp.Body); string(got) != "half" || !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("read %q, %v", got, err)

@@ -33,7 +33,7 @@ func bothWays(t *testing.T, f func(t *testing.T, over maker)) {
 	}
 }
 
-// groups returns how many requests arrived at each time.
+// wantGroups checks how many requests arrived at each time.
 func (u *upstream) wantGroups(t *testing.T, want string) {
 	t.Helper()
 	var groups []string
@@ -144,17 +144,31 @@ func TestPauseTooLongToWaitOutIsATypedError(t *testing.T) {
 		up := once(429, "Retry-After", "3600")
 		rt := over(up)
 		fetch(t, rt, "/").want(t, 429)
-		if limited := wantLimited(t, fetch(t, rt, "/").err, "api.example.com"); limited.RetryAt.Sub(up.start) != time.Hour || time.Since(up.start) > 0 {
-			t.Errorf("got %v after %v", limited, time.Since(up.start))
+		if at := wantLimited(t, fetch(t, rt, "/").err, "api.example.com"); at.Sub(up.start) != time.Hour || time.Since(up.start) > 0 {
+			t.Errorf("told to come back at %v, after %v", at, time.Since(up.start))
 		}
 		time.Sleep(time.Hour - 65*sec)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if err := do(rt, newRequest(ctx, "GET", api, "")).err; !errors.Is(wantLimited(t, err, "api.example.com"), context.DeadlineExceeded) || ctx.Err() != nil {
+		if err := do(rt, newRequest(ctx, "GET", api, "")).err; wantLimited(t, err, "api.example.com").IsZero() || !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			t.Errorf("got %v, and the context says %v", err, ctx.Err())
 		}
 		fetch(t, rt, "/").want(t, 200)
 		up.wantTimes(t, 0, time.Hour)
+	})
+}
+
+func TestClientTimeoutFailsEarlyEnoughToKeepTheErrorsType(t *testing.T) {
+	bothWays(t, func(t *testing.T, over maker) {
+		rt := over(once(429, "Retry-After", "30"))
+		fetch(t, rt, "/").want(t, 429)
+		resp, err := (&http.Client{Transport: rt, Timeout: 10 * sec}).Get(api)
+		if err == nil {
+			resp.Body.Close()
+		}
+		if wait := time.Until(wantLimited(t, err, "api.example.com")); wait != 30*sec {
+			t.Errorf("told to come back in %v", wait)
+		}
 	})
 }
 
@@ -222,6 +236,14 @@ func TestSeparateQuotasDoNotBlockEachOther(t *testing.T) {
 	})
 }
 
+func TestSpentCoreQuotaHoldsRoutesNotYetCalled(t *testing.T) {
+	bothWays(t, func(t *testing.T, over maker) {
+		rt := over(newUpstream(func(int, *http.Request) *http.Response { return left(60, 0, time.Hour, "X-RateLimit-Resource", "core") }))
+		fetch(t, rt, "/repos/a/b").want(t, 200)
+		wantLimited(t, fetch(t, rt, "/users/c").err, "api.example.com")
+	})
+}
+
 func TestSpentDailyPolicyOfOneRouteFailsNoOther(t *testing.T) {
 	bothWays(t, func(t *testing.T, over maker) {
 		up := newUpstream(func(_ int, req *http.Request) *http.Response {
@@ -282,8 +304,8 @@ func TestDialectTeachesTheTransportAndTheError(t *testing.T) {
 		}
 		defer resp.Body.Close()
 		up.wantTimes(t, 0, 4*sec, 10*sec)
-		if limited := wantLimited(t, transport.CheckResponse(resp), "api.example.com"); time.Until(limited.RetryAt) != 9*time.Minute {
-			t.Errorf("got %v", limited)
+		if at := wantLimited(t, transport.CheckResponse(resp), "api.example.com"); time.Until(at) != 9*time.Minute {
+			t.Errorf("told to come back at %v", at)
 		}
 	})
 }

@@ -1,8 +1,10 @@
+//nolint:bodyclose // the responses are made in memory, and hold nothing
 package transport_test
 
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -15,18 +17,12 @@ import (
 
 // Whatever a general serialiser of RFC 9651 makes of some quotas reads back as them.
 func FuzzRateLimitField(f *testing.F) {
-	for seed := range 50 {
-		var data []byte
-		for i := range 2000 {
-			data = append(data, byte((seed+1)*(i*i+7)>>3))
-		}
+	for seed := range byte(100) {
+		data := make([]byte, 8000)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
 		f.Add(data)
 	}
 	f.Fuzz(rapid.MakeFuzz(rateLimitFieldRoundTrips))
-}
-
-func TestRateLimitFieldAgreesWithAGeneralSerialiser(t *testing.T) {
-	rapid.Check(t, rateLimitFieldRoundTrips)
 }
 
 func rateLimitFieldRoundTrips(t *rapid.T) {

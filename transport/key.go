@@ -17,9 +17,9 @@ import (
 type keyCache struct{ last atomic.Pointer[cachedKey] }
 
 type cachedKey struct {
-	host        string
-	credentials []string
-	key         string
+	scheme, host string
+	credentials  []string
+	key          string
 }
 
 func (t *Transport) keyOf(req *http.Request) string {
@@ -31,18 +31,24 @@ func (t *Transport) keyOf(req *http.Request) string {
 		}
 	}
 	var buf [4]string
-	host, found := hostOf(req), credentials(buf[:0], req)
+	found := append(buf[:0], req.Header["Authorization"]...)
+	if len(found) == 0 {
+		found = credentials(found, req)
+	}
 	for i := range found {
 		found[i] = signerOf(found[i])
 	}
-	if slices.Sort(found); len(found) == 0 {
-		return host
+	if len(found) > 1 {
+		slices.Sort(found)
 	}
-	if last := t.keys.last.Load(); last != nil && last.host == host && slices.Equal(last.credentials, found) {
+	if last := t.keys.last.Load(); last != nil && last.host == req.URL.Host && last.scheme == req.URL.Scheme && slices.Equal(last.credentials, found) {
 		return last.key
 	}
-	key := host + "/" + digest(strings.Join(found, "\n"))
-	t.keys.last.Store(&cachedKey{host, append([]string(nil), found...), key})
+	key := hostOf(req)
+	if len(found) > 0 {
+		key += "/" + digest(strings.Join(found, "\n"))
+	}
+	t.keys.last.Store(&cachedKey{req.URL.Scheme, req.URL.Host, append([]string(nil), found...), key})
 	return key
 }
 
@@ -93,9 +99,6 @@ func credentials(found []string, req *http.Request) []string {
 }
 
 func namesCredential(name string) bool {
-	if name == "Authorization" {
-		return true
-	}
 	if name == "" || name[len(name)-1]|0x20 != 'y' && name[len(name)-1]|0x20 != 'n' { // most names end here
 		return false
 	}

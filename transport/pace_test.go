@@ -1,3 +1,4 @@
+//nolint:bodyclose // the responses are made in memory, and hold nothing
 package transport_test
 
 import (
@@ -19,13 +20,14 @@ import (
 	"github.com/weirkit/weir/transport"
 )
 
-func wantLimited(t *testing.T, err error, limit string) *weir.LimitedError {
+// wantLimited returns the time to come back at.
+func wantLimited(t *testing.T, err error, limit string) time.Time {
 	t.Helper()
 	limited, ok := errors.AsType[*weir.LimitedError](err)
 	if !ok || limited.Limit != limit {
 		t.Fatalf("got %v; want to be limited by %q", err, limit)
 	}
-	return limited
+	return limited.RetryAt
 }
 
 func ruled(up http.RoundTripper, rules ...transport.Rule) *transport.Transport {
@@ -118,8 +120,7 @@ func TestDeclaredPaceWaitsUnlessCapped(t *testing.T) {
 			req, body := newRequest(ctx, "POST", api, ""), &spyBody{}
 			req.Body = body
 			err := do(rt, req).err
-			limited := wantLimited(t, err, "hourly")
-			if limited.RetryAt.Sub(up.start) != time.Hour+sec || time.Since(up.start) > 0 || !body.closed || errors.Is(err, context.DeadlineExceeded) != (name == "deadline") {
+			if wantLimited(t, err, "hourly").Sub(up.start) != time.Hour+sec || time.Since(up.start) > 0 || !body.closed || errors.Is(err, context.DeadlineExceeded) != (name == "deadline") {
 				t.Errorf("got %v after %v, body closed %v", err, time.Since(up.start), body.closed)
 			}
 		})
@@ -162,10 +163,35 @@ func maxTokens(r *http.Request) (int64, error) {
 	return call.Max, err
 }
 
+// A lingeringBody gives its text in one Read, and then does not end until it is closed.
+type lingeringBody struct {
+	text   string
+	closed chan struct{}
+}
+
+func (b *lingeringBody) Read(p []byte) (int, error) {
+	if b.closed == nil {
+		b.closed = make(chan struct{})
+		return copy(p, b.text), nil
+	}
+	<-b.closed
+	return 0, io.ErrClosedPipe
+}
+
+func (b *lingeringBody) Close() error {
+	close(b.closed)
+	return nil
+}
+
 func TestCostsAreSettledFromTheResponse(t *testing.T) {
 	filler := strings.Repeat(`data: {"text":"say \"in\":999, \"out\":999"}`+"\n\n", 20_000)
 	stream := `data: {"usage":{"in":20,"out":1}}` + "\n\n" + filler + `data: {"usage":{"out": 30}}` + "\n\n"
 	readAll := func(r io.Reader) { _, _ = io.ReadAll(r) }
+	lingering := func(text string) *http.Response {
+		return &http.Response{StatusCode: http.StatusOK, Body: &lingeringBody{text: text}}
+	}
+	readOnce := func(r io.Reader) { _, _ = r.Read(make([]byte, 99)) }
+	const usage = `data: {"in":3,"out":4}` + "\n\n"
 	for name, c := range map[string]struct {
 		resp *http.Response
 		read func(io.Reader)
@@ -175,7 +201,11 @@ func TestCostsAreSettledFromTheResponse(t *testing.T) {
 		"more":        {reply(200, `{"usage":{"in":900,"out":900}}`), readAll, 1800},
 		"never read":  {reply(200, `{"usage":{"in":10,"out":5}}`), func(io.Reader) {}, 15},
 		"streamed":    {reply(200, stream), readAll, 50},
-		"abandoned":   {reply(200, stream), func(r io.Reader) { _, _ = r.Read(make([]byte, 99)) }, 100},
+		"abandoned":   {reply(200, stream), readOnce, 100},
+		"value ended": {lingering(`{"in":3,"out":4}`), readOnce, 7},
+		"done":        {lingering(usage + "data: [DONE]\n\n"), readOnce, 7},
+		"stopped":     {lingering(usage + `data: {"type":"message_stop"}`), readOnce, 7},
+		"stalled":     {lingering(usage), readOnce, 100},
 		"no usage":    {reply(200, `{"usage":null}`), readAll, 100},
 		"a fraction":  {reply(200, `{"in":1.5,"out":2}`), readAll, 100},
 		"5xx":         {reply(500, `{}`), readAll, 100},

@@ -121,7 +121,7 @@ type family struct {
 	resetAfter              string // more exact than reset
 	millis, seconds         string // resets that name their unit
 	resource                string
-	wide                    bool // the resource covers most routes
+	scope                   quota.Scope // of the resource
 }
 
 func (f *family) gather(fields []field, before, after string) {
@@ -142,7 +142,12 @@ func (f *family) gather(fields []field, before, after string) {
 			case "Reset-In", "Reset-Seconds", "Interval-Seconds":
 				f.seconds = value
 			case "Resource", "Bucket", "Name":
-				f.resource, f.wide = value, value == "core" || word == "Name" // as at GitHub and GitLab
+				f.resource, f.scope = value, quota.Apart
+				if value == "core" { // GitHub's covers all but searches and GraphQL
+					f.scope = quota.Main
+				} else if word == "Name" {
+					f.scope = quota.Wide
+				}
 			}
 		}
 	}
@@ -157,9 +162,7 @@ func (f *family) read(quotas []Quota, fields []field, before, after, date string
 		q.weighted, q.concurrent = namesWeight(q.Name), strings.Contains(q.Name, "Concurren")
 	}
 	if f.resource != "" {
-		if q.Name, q.scope = q.Name+f.resource, quota.Apart; f.wide {
-			q.scope = quota.Wide
-		}
+		q.Name, q.scope = q.Name+f.resource, f.scope
 	}
 	var ok bool
 	if len(f.remaining) == 1 && strings.IndexByte(f.remaining[0], ',') < 0 {
@@ -171,9 +174,9 @@ func (f *family) read(quotas []Quota, fields []field, before, after, date string
 		return append(quotas, q)
 	}
 	for i := 0; len(quotas) < maxQuotas && i < maxQuotas; i++ { // each header lists several quotas
-		remaining, _ := item(f.remaining, i)
-		limit, _ := item(f.limit, i)
-		reset, _ := item(f.reset, i)
+		remaining := item(f.remaining, i)
+		limit := item(f.limit, i)
+		reset := item(f.reset, i)
 		q.Limit, ok = parseCount(limit)
 		unlimited := ok && q.Limit == 0
 		if q.Remaining, ok = parseCount(remaining); ok && !unlimited {
@@ -198,15 +201,15 @@ func (f *family) wait(date string, now time.Time) time.Duration {
 }
 
 // item returns the ith item of a list that is spread over the lines of a header.
-func item(lines []string, i int) (text string, ok bool) {
+func item(lines []string, i int) (text string) {
 	for _, line := range lines {
 		for more := true; more; i-- {
 			if text, line, more = strings.Cut(line, ","); i == 0 {
-				return text, true
+				return text
 			}
 		}
 	}
-	return "", false
+	return ""
 }
 
 func namesWeight(name string) bool {

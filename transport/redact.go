@@ -60,13 +60,15 @@ func withoutSecrets(err error, req *http.Request) error {
 	return err
 }
 
+// A redactedError has no Unwrap, since some loggers print every error in a chain.
 type redactedError struct {
 	text  string
 	cause error
 }
 
-func (e *redactedError) Error() string { return e.text }
-func (e *redactedError) Unwrap() error { return e.cause }
+func (e *redactedError) Error() string        { return e.text }
+func (e *redactedError) Is(target error) bool { return errors.Is(e.cause, target) }
+func (e *redactedError) As(target any) bool   { return errors.As(e.cause, target) }
 
 func (e *redactedError) Timeout() bool {
 	cause, ok := errors.AsType[net.Error](e.cause)

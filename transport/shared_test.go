@@ -193,7 +193,9 @@ func TestRecordOfAnUnknownVersionIsAnErrorAndIsLeftAlone(t *testing.T) {
 }
 
 func TestQuotaKey(t *testing.T) {
-	get := func(url string, header ...string) *http.Request { return newRequest(t.Context(), "GET", url, "", header...) }
+	get := func(url string, header ...string) *http.Request {
+		return newRequest(t.Context(), "GET", url, "", header...)
+	}
 	named := func(r *http.Request) string { return r.Header.Get("Tenant") }
 	for name, c := range map[string]struct {
 		a, b *http.Request

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -15,14 +14,12 @@ const maxHint = 366 * 24 * time.Hour
 // parseDecimal reads digits with an optional fraction, which it gives in
 // billionths. Unlike ParseFloat it takes no sign, exponent, NaN, Inf or hex.
 func parseDecimal(text string) (whole, nanos int64, ok bool) {
-	text = strings.TrimSpace(text)
+	if text != "" && (text[0] <= ' ' || text[len(text)-1] <= ' ') {
+		text = strings.TrimSpace(text)
+	}
 	i := 0
 	for ; i < len(text) && text[i]-'0' <= 9; i++ {
-		if whole > (math.MaxInt64-9)/10 {
-			whole = math.MaxInt64
-		} else {
-			whole = whole*10 + int64(text[i]-'0')
-		}
+		whole = min(whole, 1e17)*10 + int64(text[i]-'0') // it saturates far above any bound
 	}
 	if i == 0 || i < len(text) && text[i] != '.' {
 		return 0, 0, false
@@ -66,7 +63,6 @@ func believed(d time.Duration) (time.Duration, bool) {
 // the epoch, seconds since the epoch, or seconds to go. A time is measured from the
 // response's date, or else from now, which is the present if it is zero.
 func parseWait(text, date string, now time.Time) (time.Duration, bool) {
-	text = strings.TrimSpace(text)
 	var at time.Time
 	switch whole, nanos, isNumber := parseDecimal(text); {
 	case text == "" || whole >= 1e15:
@@ -78,6 +74,7 @@ func parseWait(text, date string, now time.Time) (time.Duration, bool) {
 	case isNumber:
 		return believed(time.Duration(whole)*time.Second + time.Duration(nanos))
 	default:
+		text = strings.TrimSpace(text)
 		if d, err := time.ParseDuration(text); err == nil {
 			return believed(d)
 		}

@@ -102,7 +102,7 @@ func (r *record) judge(req Request, rules *Rules, now int64) (v verdict) {
 			}
 			// A guess is worth a wait, but not a failure.
 			guess := v
-			if q.judge(&guess, r.inFlight(r.users(i)), r.probeAt, now); guess.until-now <= rules.MaxPause.Microseconds() {
+			if q.judge(&guess, r.inFlight(r.users(i)), r.probeAt, now); q.scope == Main || guess.until-now <= rules.MaxPause.Microseconds() {
 				v, guessed = guess, true
 			}
 		}
@@ -120,7 +120,7 @@ func (r *record) judge(req Request, rules *Rules, now int64) (v verdict) {
 // likely reports whether q may govern a route that has not been heard from. Where
 // routes are too many to remember, any quota may.
 func (r *record) likely(q *quota, req Request) bool {
-	return !req.Apart && (q.scope == Wide || len(r.routes) == maxRoutes)
+	return !req.Apart && (q.scope == Wide || q.scope == Main || len(r.routes) == maxRoutes)
 }
 
 func (q *quota) judge(v *verdict, flying, probeAt, now int64) {

@@ -75,7 +75,7 @@ func (r *record) decode(b []byte) error {
 	r.pace = pace{rate: d.upTo(maxRate), ceiling: d.upTo(maxRate), streak: d.upTo(maxStreak), last: d.value(), shutAt: d.value(), before: d.upTo(maxStreak)}
 	for range d.upTo(maxQuotas) {
 		q := quota{
-			id: d.id(), scope: Scope(d.upTo(int64(Apart))), limit: d.value(), cost: max(d.value(), 1),
+			id: d.id(), scope: Scope(d.upTo(int64(Main))), limit: d.value(), cost: max(d.value(), 1),
 			fullAfter: d.value(), newest: d.value(), misses: d.value(), nMarks: int(d.upTo(2)),
 		}
 		for i := range q.nMarks {

@@ -94,7 +94,7 @@ func (r *record) learnRoute(s stub, o Outcome, scoped set) {
 	for i := range r.quotas {
 		q := &r.quotas[i]
 		some = some || q.scope != General
-		if q.scope == Wide && o.Kind != Succeeded {
+		if (q.scope == Wide || q.scope == Main) && o.Kind != Succeeded {
 			guess |= 1 << i
 		}
 	}

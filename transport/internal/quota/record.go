@@ -35,6 +35,8 @@ const (
 	Wide
 	// Apart governs only the routes that have reported it.
 	Apart
+	// Main is like Wide, but is known to govern a new route, where Wide is a guess.
+	Main
 )
 
 // A set has a bit for each index of record.quotas.
