@@ -90,11 +90,13 @@ func (r *report) checkValkey(h history) {
 	r.checkFlat("Valkey's memory", memory, memorySlack+recordBytes*(records.late-records.early))
 
 	// An order that was let in has an idempotency record, and a transfer or a
-	// marker. A repeat that is charged afresh adds a marker, and a customer a note.
+	// marker. A repeat that is charged afresh adds a marker, and a paced customer a note.
 	var earned int64
 	orders, customers := map[string]bool{}, map[string]bool{}
 	for _, a := range h.attempts {
-		customers[a.Customer] = true
+		if a.Client == paced {
+			customers[a.Customer] = true
+		}
 		if a.Key != "" && a.Status != http.StatusTooManyRequests {
 			orders[a.Key] = true
 			earned++

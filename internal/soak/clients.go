@@ -17,7 +17,7 @@ import (
 const (
 	paced   = "paced"   // goes through package transport, which waits and retries
 	blunt   = "blunt"   // heeds no header, and so presses on the bank's limits
-	visitor = "visitor" // is paced, and a new customer each time, so that state kept by key would pile up
+	visitor = "visitor" // is a new customer each time, so that whatever a bank or Valkey kept by key would pile up
 	worker  = "job"
 )
 
@@ -31,7 +31,8 @@ type habit struct {
 func startClients(c *crew, stores []*valkeystore.Store, wire *balancer) {
 	habits := []habit{{"small", eftPath, 1}, {"large", eftPath, 100}, {"instant", instantPath, 10}, {"reader", dashboardPath, 0}}
 	for i, st := range stores {
-		via := transport.New(wire, &transport.Options{Limiter: weir.New(st, nil), Backoff: policy.Exponential(200*time.Millisecond, 2, 4)})
+		opts := &transport.Options{Limiter: weir.New(st, nil), Backoff: policy.Exponential(200*time.Millisecond, 2, 4)}
+		via := transport.New(wire, opts)
 		start := func(kind string, via http.RoundTripper, h habit) {
 			name := fmt.Sprintf("%s-%s-%d", kind, h.name, i)
 			c.start((&client{kind: kind, name: name, habit: h, via: via, wire: wire}).run)
@@ -40,7 +41,9 @@ func startClients(c *crew, stores []*valkeystore.Store, wire *balancer) {
 			start(paced, via, h)
 			start(blunt, wire, h)
 		}
-		start(visitor, via, habits[2])
+		// A whole transport remembers the quotas of up to 10,000 keys. Visitors would
+		// still be filling that table when the soak ends, which looks like a leak.
+		start(visitor, transport.Retry(wire, opts), habits[2])
 	}
 }
 
