@@ -151,6 +151,7 @@ func TestTheGuidesFiguresAndChartAreWhatTheCommandGives(t *testing.T) {
 // slightly out of order, from 50,000 keys, against three limits.
 func BenchmarkSimulateMillion(b *testing.B) {
 	const logLine = `10.%d.%d.7 - - [%s] "GET /accounts/42/transfers?page=2 HTTP/1.1" 200 512 "-" "Mozilla/5.0 (X11; Linux x86_64)"` + "\n"
+	start := time.Date(2026, 3, 10, 0, 0, 0, 0, time.UTC)
 	csv := func(w io.Writer, at time.Time, key int) {
 		fmt.Fprintf(w, "%s,customer-%d,%d.50\n", at.Format(time.RFC3339Nano), key, key%40)
 	}
@@ -160,13 +161,16 @@ func BenchmarkSimulateMillion(b *testing.B) {
 		flags        []string
 	}{
 		{"csv", "time,key,cost\n", csv, nil},
+		{"csv_sparse", "time,key,cost\n", func(w io.Writer, at time.Time, key int) {
+			csv(w, start.Add(30*at.Sub(start)), key) // over a month
+		}, nil},
 		{"csv_compare", "time,key,cost\n", csv, []string{"--compare", "--html", filepath.Join(b.TempDir(), "page.html")}},
 		{"access_log", "", func(w io.Writer, at time.Time, key int) {
 			fmt.Fprintf(w, logLine, key>>8, key&255, at.Format("02/Jan/2006:15:04:05 -0700"))
 		}, nil},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			random, start := rand.New(rand.NewPCG(1, 2)), time.Date(2026, 3, 10, 0, 0, 0, 0, time.UTC)
+			random := rand.New(rand.NewPCG(1, 2))
 			text := bytes.NewBufferString(c.header)
 			for i := range 1_000_000 {
 				c.row(text, start.Add(time.Duration(i*86+random.IntN(2000))*time.Millisecond), random.IntN(1+random.IntN(50_000)))

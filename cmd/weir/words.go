@@ -26,7 +26,9 @@ func (a amount) String() string {
 }
 
 // MarshalJSON writes a number in the units of the limits file.
-func (a amount) MarshalJSON() ([]byte, error) { return []byte(decimal.Format(a.minor, a.decimals)), nil }
+func (a amount) MarshalJSON() ([]byte, error) {
+	return []byte(decimal.Format(a.minor, a.decimals)), nil
+}
 
 func count(n int) string { return amount{minor: int64(n)}.String() }
 

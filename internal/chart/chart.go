@@ -67,12 +67,11 @@ func (c Chart) svg(place string) string {
 			plotHeight*(1-v/top), plotHeight*(1-v/top)+4, valueLabel(v, c.Decimals))
 	}
 	for _, t := range timeTicks(c.From, c.From.Add(c.Step*time.Duration(len(c.Admitted)))) {
-		anchor := "middle"
 		if t.at > 0.93 {
-			anchor = "end"
+			continue // its label would stick out
 		}
-		fmt.Fprintf(&b, `<line class="grid" x1="%.2f%%" x2="%.2[1]f%%" y2="%d"/><text x="%.2[1]f%%" y="%[3]d" text-anchor="%s">%s</text>`,
-			100*t.at, plotHeight+4, plotHeight+18, anchor, t.label)
+		fmt.Fprintf(&b, `<line class="grid" x1="%.2f%%" x2="%.2[1]f%%" y2="%d"/><text x="%.2[1]f%%" y="%[3]d" text-anchor="middle">%s</text>`,
+			100*t.at, plotHeight+4, plotHeight+18, t.label)
 	}
 	fmt.Fprintf(&b, `<svg width="100%%" height="%d" viewBox="0 0 %d %[1]d" preserveAspectRatio="none">`, plotHeight, len(c.Admitted))
 	class := "level" // pale, so that the quota shows through
