@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/weirkit/weir/policy"
-	"github.com/weirkit/weir/transport/internal/quota"
 )
 
 // A keyCache holds the last default key: most transports only ever have one.
@@ -145,24 +144,4 @@ func signerOf(credential string) string {
 		credential, _, _ = strings.Cut(rest, end)
 	}
 	return credential
-}
-
-// routeOf groups the requests that are likely to draw on the same quotas: by method,
-// and the first part of the path that is a name and not a version or an id. Kinds
-// of search are told apart by the next part too.
-func routeOf(req *http.Request) quota.Request {
-	var name, kind string
-	for path := req.URL.Path; path != "" && name == ""; {
-		end, plain := 0, true
-		for ; end < len(path) && path[end] != '/'; end++ {
-			plain = plain && path[end]-'0' > 9
-		}
-		if part := path[:end]; plain && part != "api" && part != "rest" {
-			name = part
-		}
-		if path = path[min(end+1, len(path)):]; name == "search" {
-			kind, _, _ = strings.Cut(path, "/")
-		}
-	}
-	return quota.Request{Route: quota.Hash(req.Method, name, kind), Apart: name == "search" || name == "graphql"}
 }

@@ -64,8 +64,8 @@ func (t *Transport) admit(a *attempt) (p pass, err error) {
 }
 
 func (t *Transport) enter(a *attempt) (quota.Ticket, error) {
-	ctx, host := a.req.Context(), a.req.URL.Host
-	ticket, wait, err := t.quotas.Enter(ctx, a.key, host, routeOf(a.req))
+	ctx := a.req.Context()
+	ticket, wait, err := t.quotas.Enter(ctx, a.key, a.req)
 	if t.observer != nil && !wait.Start.IsZero() {
 		t.observer.Observe(ctx, weir.WaitEvent{Reason: wait.Reason, Start: wait.Start, Duration: time.Since(wait.Start), Err: err})
 	}

@@ -61,7 +61,8 @@ func readQuotas(quotas []Quota, h http.Header, now time.Time) []Quota {
 			continue
 		}
 		switch name {
-		case "Content-Type", "Content-Length", "Cache-Control", "Server", "Vary", "Etag":
+		case "Content-Type", "Content-Length", "Content-Encoding", "Cache-Control", "Connection", "Etag", "Last-Modified", "Link",
+			"Server", "Set-Cookie", "Strict-Transport-Security", "Vary", "X-Content-Type-Options", "X-Request-Id":
 		case "X-Ratelimit-Remaining":
 			plain.remaining = values
 		case "X-Ratelimit-Limit":
@@ -157,7 +158,7 @@ func (f *family) gather(fields []field, before, after string) {
 func (f *family) read(quotas []Quota, fields []field, before, after, date string, now time.Time) []Quota {
 	f.gather(fields, before, after)
 	q := Quota{Name: before, scope: quota.General}
-	if after != "" || !slices.Contains(plainPrefixes[:], before) {
+	if after != "" || before != plainPrefixes[0] && !slices.Contains(plainPrefixes[1:], before) {
 		q.Name, q.scope = before+after, quota.Wide
 		q.weighted, q.concurrent = namesWeight(q.Name), strings.Contains(q.Name, "Concurren")
 	}

@@ -15,8 +15,8 @@ const (
 	wideOpen = 1024
 )
 
-// A Request is what the rules need to know of a request.
-type Request struct {
+// A request is what the rules need to know of an HTTP request.
+type request struct {
 	// Route stands for the requests that are likely to draw on the same quotas.
 	Route uint32
 	// Apart says that the route is of a kind which has quotas of its own.
@@ -70,7 +70,7 @@ func (v *verdict) alone(flying, bits, start, now int64) {
 	v.ramp(flying, 1, bits, start, now)
 }
 
-func (r *record) judge(req Request, rules *Rules, now int64) (v verdict) {
+func (r *record) judge(req request, rules *Rules, now int64) (v verdict) {
 	if now < r.pauseUntil {
 		v.closed(r.pauseUntil)
 	}
@@ -119,7 +119,7 @@ func (r *record) judge(req Request, rules *Rules, now int64) (v verdict) {
 
 // likely reports whether q may govern a route that has not been heard from. Where
 // routes are too many to remember, any quota may.
-func (r *record) likely(q *quota, req Request) bool {
+func (r *record) likely(q *quota, req request) bool {
 	return !req.Apart && (q.scope == Wide || q.scope == Main || len(r.routes) == maxRoutes)
 }
 
@@ -169,7 +169,7 @@ type stub struct {
 }
 
 // take notes that a request leaves, after a verdict that let it.
-func (r *record) take(req Request, v verdict, rules *Rules, owner uint32, now int64) stub {
+func (r *record) take(req request, v verdict, rules *Rules, owner uint32, now int64) stub {
 	s := stub{route: req.Route, quotas: r.quotasOf(req.Route), number: r.sent, at: now}
 	if r.window > 0 {
 		if r.resumedAt == 0 {

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,7 +35,7 @@ type Gate struct {
 }
 
 type waiter struct {
-	request  Request
+	request  request
 	deadline time.Time
 
 	plan  plan // what the present round has in mind
@@ -65,9 +66,10 @@ type Ticket struct {
 	// Degraded says that the store failed, and the failure rule decided.
 	Degraded bool
 
-	gate    *Gate
-	request Request
-	stub    stub
+	gate     *Gate
+	req      *http.Request
+	stub     stub
+	unrouted bool // the stub has no route, since none was needed
 }
 
 // A Wait is the time that a request stood at a gate. The zero Wait is none.
@@ -78,32 +80,37 @@ type Wait struct {
 
 // Enter waits until a request on key may leave. If the provider's pause is longer
 // than the maximum or the context allows, it fails at once with a
-// [*weir.LimitedError] that names host.
-func (t *Table) Enter(ctx context.Context, key, host string, req Request) (Ticket, Wait, error) {
+// [*weir.LimitedError] that names the host.
+func (t *Table) Enter(ctx context.Context, key string, req *http.Request) (Ticket, Wait, error) {
 	g := t.gate(key)
 	g.mu.Lock()
 	if t.store == nil && g.waiting == 0 {
 		now := t.now()
 		g.record.tidy(g.owner, now)
-		if v := g.record.judge(req, &t.rules, now); v.again == 0 {
-			s := g.record.take(req, v, &t.rules, g.owner, now)
+		var route request
+		unrouted := len(g.record.routes) == 0 // most providers have one quota for all
+		if !unrouted {
+			route = routeOf(req.Method, req.URL.Path)
+		}
+		if v := g.record.judge(route, &t.rules, now); v.again == 0 {
+			s := g.record.take(route, v, &t.rules, g.owner, now)
 			g.mu.Unlock()
-			return Ticket{gate: g, request: req, stub: s}, Wait{}, nil
+			return Ticket{gate: g, req: req, stub: s, unrouted: unrouted}, Wait{}, nil
 		}
 	}
-	p, wait := g.queue(ctx, req)
+	p, wait := g.queue(ctx, routeOf(req.Method, req.URL.Path))
 	if p.admits() {
-		return Ticket{gate: g, request: req, stub: p.stub, Degraded: p.degraded}, wait, nil
+		return Ticket{gate: g, req: req, stub: p.stub, Degraded: p.degraded}, wait, nil
 	}
 	g.users.Add(-1)
 	if p.pause > 0 {
-		p.err = &weir.LimitedError{Limit: host, RetryAt: time.Now().Add(p.pause), Err: p.err}
+		p.err = &weir.LimitedError{Limit: req.URL.Host, RetryAt: time.Now().Add(p.pause), Err: p.err}
 	}
 	return Ticket{}, wait, p.err
 }
 
 // queue is called with mu held, and releases it.
-func (g *Gate) queue(ctx context.Context, req Request) (plan, Wait) {
+func (g *Gate) queue(ctx context.Context, req request) (plan, Wait) {
 	w := &waiter{request: req}
 	w.deadline, _ = ctx.Deadline()
 	g.waiters = append(g.waiters, w)
@@ -156,6 +163,9 @@ func (t *Ticket) Return(o Outcome, readings []Reading) {
 		g.advance(nil)
 		return
 	}
+	if t.unrouted && (len(g.record.routes) > 0 || slices.ContainsFunc(readings, func(r Reading) bool { return r.Scope != General })) {
+		t.stub.route = routeOf(t.req.Method, t.req.URL.Path).Route
+	}
 	g.record.learn(t.stub, o, readings, &g.table.rules, g.owner, g.table.now())
 	if g.waiting > 0 {
 		g.advance(nil)
@@ -169,10 +179,10 @@ func (t *Ticket) Overtaken(ctx context.Context) bool {
 	g.mu.Lock()
 	g.advance(ctx.Done())
 	g.mu.Unlock()
-	return (!t.Degraded || g.table.onFailure != weir.FailAllow) && g.closed(t.request, g.table.now())
+	return (!t.Degraded || g.table.onFailure != weir.FailAllow) && g.closed(routeOf(t.req.Method, t.req.URL.Path), g.table.now())
 }
 
-func (g *Gate) closed(req Request, now int64) bool {
+func (g *Gate) closed(req request, now int64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.record.judge(req, &g.table.rules, now).until > 0

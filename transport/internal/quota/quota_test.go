@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"reflect"
 	"slices"
@@ -80,7 +82,7 @@ func FuzzRecord(f *testing.F) {
 		for _, kind := range []Kind{Succeeded, Refused, Failed} {
 			rules := Rules{Adaptive: len(b)%2 == 0}
 			r.tidy(1, noon)
-			s := r.take(Request{}, r.judge(Request{}, &rules, noon), &rules, 1, noon)
+			s := r.take(request{}, r.judge(request{}, &rules, noon), &rules, 1, noon)
 			r.learn(s, Outcome{Kind: kind}, []Reading{{ID: 1, Limit: 9, Remaining: 3, Weighted: true}}, &rules, 1, noon)
 		}
 	})
@@ -89,7 +91,7 @@ func FuzzRecord(f *testing.F) {
 // Requests arrive and return in any order, some are lost, and the provider's quota
 // only falls as they arrive. Whatever the order, none may be refused.
 func TestNoOrderOfResponsesLetsTooManyGo(t *testing.T) {
-	type request struct {
+	type call struct {
 		stub      stub
 		owner     uint32
 		arrived   bool
@@ -98,12 +100,12 @@ func TestNoOrderOfResponsesLetsTooManyGo(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var r record
-		var open []*request
+		var open []*call
 		left, lost := 1+random.Int64N(60), int64(0)
 		for now := noon; now < noon+2000; now++ {
-			if v := r.judge(Request{}, &usual, now); v.again == 0 && random.IntN(2) == 0 {
+			if v := r.judge(request{}, &usual, now); v.again == 0 && random.IntN(2) == 0 {
 				owner := random.Uint32N(3)
-				open = append(open, &request{stub: r.take(Request{}, v, &usual, owner, now), owner: owner})
+				open = append(open, &call{stub: r.take(request{}, v, &usual, owner, now), owner: owner})
 			}
 			if len(open) == 0 || random.IntN(3) == 0 {
 				continue
@@ -135,7 +137,7 @@ func TestNoOrderOfResponsesLetsTooManyGo(t *testing.T) {
 func TestRecordStaysSmallWhateverTheProviderReports(t *testing.T) {
 	var r record
 	for i := range uint32(10_000) {
-		req := Request{Route: i}
+		req := request{Route: i}
 		s := r.take(req, verdict{}, &usual, 1, noon)
 		r.learn(s, Outcome{Kind: Succeeded}, []Reading{{ID: i, Scope: Apart, Limit: 1e15, Remaining: 1e15, Reset: time.Hour}}, &usual, 1, noon)
 	}
@@ -156,8 +158,9 @@ func TestIdleRecordIsForgotten(t *testing.T) {
 
 func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 	table := NewTable(nil, weir.FailLocal, usual)
+	req := httptest.NewRequest(http.MethodGet, "/", nil)
 	enter := func(key string) Ticket {
-		ticket, _, err := table.Enter(t.Context(), key, "host", Request{})
+		ticket, _, err := table.Enter(t.Context(), key, req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -169,7 +172,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 		ticket := enter(strconv.Itoa(i))
 		ticket.Return(Outcome{Kind: Succeeded}, nil)
 	}
-	_, _, err := table.Enter(t.Context(), "paused", "host", Request{})
+	_, _, err := table.Enter(t.Context(), "paused", req)
 	if len(table.gates) > maxGates || table.gates["flying"] != flying.gate || err == nil {
 		t.Errorf("%d gates; the paused key gave %v", len(table.gates), err)
 	}

@@ -82,7 +82,7 @@ func (t *Table) sweep() {
 			if len(t.gates) <= keep {
 				break
 			}
-			if g.users.Load() == 0 && (!spareClosed || !g.closed(Request{}, now)) {
+			if g.users.Load() == 0 && (!spareClosed || !g.closed(request{}, now)) {
 				delete(t.gates, key)
 			}
 		}
