@@ -78,6 +78,13 @@ func TestAMistypedPathMakesNoQueueFile(t *testing.T) {
 	if made, err := os.ReadDir(dir); err != nil || len(made) > 0 {
 		t.Errorf("it made %v, %v", made, err)
 	}
+	for _, content := range []string{"", "some notes"} {
+		other := tempFile(t, "notes.txt", content)
+		runWeir(t, "dead", "list", "--store", other).want(exitFailure, "no queue file")
+		if data, err := os.ReadFile(other); err != nil || string(data) != content {
+			t.Errorf("a file of %d bytes now has %d, %v", len(content), len(data), err)
+		}
+	}
 }
 
 func TestCheckSaysEachLimitInWords(t *testing.T) {

@@ -26,7 +26,7 @@ func (a amount) String() string {
 }
 
 // MarshalJSON writes a number in the units of the limits file.
-func (a amount) MarshalJSON() ([]byte, error) {
+func (a amount) MarshalJSON() ([]byte, error) { //nolint:unparam // json.Marshaler has this signature
 	return []byte(decimal.Format(a.minor, a.decimals)), nil
 }
 
