@@ -26,6 +26,12 @@ func TestWrongAnswersAndLostJobsAreFound(t *testing.T) {
 			h.jobs = slices.DeleteFunc(h.jobs, func(e jobEvent) bool { return e.What == string(job.OutcomeRetry) })
 		}},
 		{"a problem on the way", "BROKEN: the queue did not empty", func(h *history) { h.problems = []string{"the queue did not empty"} }},
+		{"a lost job behind many 500s", "more of that kind\nBROKEN: the job pay:9 was lost", func(h *history) {
+			for range 100 {
+				h.answer(0, order{}, http.StatusInternalServerError)
+			}
+			h.jobs = append(h.jobs, jobEvent{ID: "pay:9", What: jobAdded})
+		}},
 		{"an empty ledger", "BROKEN", func(h *history) { *h = history{} }},
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -9,10 +10,15 @@ import (
 // A report is the figures of a soak, and the invariants that it broke.
 type report struct {
 	lines, broken []string
+	// failures counts them by their format, so that one kind cannot bury the others.
+	failures map[string]int
 }
 
 func judge(h history) *report {
-	r := &report{broken: h.problems}
+	r := &report{failures: map[string]int{}}
+	for _, text := range h.problems {
+		r.fail("%s", text)
+	}
 	r.checkAnswers(h)
 	r.checkLimits(h)
 	r.checkJobs(h)
@@ -27,7 +33,13 @@ func (r *report) say(topic, format string, args ...any) {
 }
 
 func (r *report) fail(format string, args ...any) {
-	r.broken = append(r.broken, fmt.Sprintf(format, args...))
+	const shown = 8
+	switch r.failures[format]++; {
+	case r.failures[format] <= shown:
+		r.broken = append(r.broken, fmt.Sprintf(format, args...))
+	case r.failures[format] == shown+1:
+		r.broken = append(r.broken, "and more of that kind")
+	}
 }
 
 func (r *report) print(out io.Writer) {
@@ -36,7 +48,7 @@ func (r *report) print(out io.Writer) {
 		fmt.Fprintln(table, line)
 	}
 	_ = table.Flush() // the exit status tells the result too
-	for _, text := range r.broken[:min(len(r.broken), 20)] {
+	for _, text := range r.broken {
 		fmt.Fprintln(out, "BROKEN:", text)
 	}
 	if len(r.broken) == 0 {
@@ -46,7 +58,7 @@ func (r *report) print(out io.Writer) {
 
 func (r *report) err() error {
 	if len(r.broken) > 0 {
-		return fmt.Errorf("checks that failed: %d", len(r.broken))
+		return errors.New("an invariant is broken")
 	}
 	return nil
 }

@@ -61,13 +61,13 @@ func startRig(ctx context.Context, dir string) (_ *rig, err error) {
 
 // stop reports a bank that did not end well.
 func (r *rig) stop() (err error) {
+	r.valkey.Stop() // first, since closing a store waits for a frozen server
 	for _, st := range r.stores {
 		err = errors.Join(err, st.Close())
 	}
 	for _, b := range r.banks {
 		err = errors.Join(err, b.stop())
 	}
-	r.valkey.Stop()
 	return err
 }
 
