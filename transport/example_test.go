@@ -1,4 +1,3 @@
-//nolint:bodyclose // the linter takes JSONUsage for a call that returns a response
 package transport_test
 
 import (

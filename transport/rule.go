@@ -26,11 +26,10 @@ type Rule struct {
 	// replayed. An error fails the request unsent. The default is 1.
 	Cost func(*http.Request) (int64, error)
 
-	// Actual says what a request really cost, once the caller is done with the
-	// response. It gets the body, or the first and last 64 KiB of a longer one;
-	// [JSONUsage] suits most LLM providers. The estimate stays if ok is false, and is
-	// never lowered by a body that was abandoned. A refusal costs 0.
-	Actual func(resp *http.Response, body []byte) (cost int64, ok bool)
+	// Actual replaces the estimate with what the request really cost, once the caller
+	// is done with the response. A refusal costs 0, and a body that was abandoned never
+	// lowers the estimate. The default leaves it as it is.
+	Actual ActualFunc
 
 	// Margin is how much the time for a request to reach the provider may vary. Two
 	// requests that leave a period apart can arrive closer than that, and be
@@ -42,6 +41,11 @@ type Rule struct {
 	// none, so that its quota returns on time. A negative Margin is none.
 	Margin time.Duration
 }
+
+// An ActualFunc reads a request's cost from its response. It gets the body, or the
+// first and last 64 KiB of a longer one. The estimate stays if ok is false.
+// [JSONUsage] suits most LLM providers.
+type ActualFunc func(resp *http.Response, body []byte) (cost int64, ok bool)
 
 // Batch returns a rule that lets size requests leave together, and the next size
 // one interval later, from start to start.

@@ -15,7 +15,7 @@ import (
 //
 // OpenAI's is JSONUsage("total_tokens"), and Anthropic's
 // JSONUsage("input_tokens", "output_tokens").
-func JSONUsage(fields ...string) func(resp *http.Response, body []byte) (cost int64, ok bool) {
+func JSONUsage(fields ...string) ActualFunc {
 	keys := make([][]byte, len(fields))
 	for i, field := range fields {
 		keys[i] = []byte(`"` + field + `"`)
