@@ -2,11 +2,14 @@
 package weirecho
 
 import (
+	"cmp"
+	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/weirkit/weir/adapters/internal/status"
 	"github.com/weirkit/weir/middleware"
 )
 
@@ -56,17 +59,29 @@ func MiddlewareWith(guard *middleware.Guard, opts *Options) echo.MiddlewareFunc 
 			}
 			defer admission.Release()
 			c.SetRequest(admission.Request())
-			err := next(c)
-			if response := c.Response(); err == nil || response.Committed {
-				admission.Report(response.Status)
-			} else if admission.NeedsStatus() {
-				// An error has no status until the HTTPErrorHandler, which may be the
-				// user's own, writes one.
-				response.Before(func() { admission.Report(response.Status) })
+			if !admission.NeedsStatus() {
+				return next(c)
 			}
-			return err
+			return serveAndReport(c, next, admission)
 		}
 	}
+}
+
+// serveAndReport does not go by echo's Response.Status, which c.JSON overwrites
+// even after another status has been sent, and which misses a flush.
+func serveAndReport(c echo.Context, next echo.HandlerFunc, admission *middleware.Admission) error {
+	response := c.Response()
+	watched := &status.Writer{ResponseWriter: response.Writer}
+	response.Writer = watched
+	err := next(c)
+	if sent := watched.Sent(); sent != 0 || err == nil {
+		admission.Report(cmp.Or(sent, http.StatusOK))
+	} else {
+		// An error has no status until the HTTPErrorHandler, which may be the user's
+		// own, writes one.
+		response.Before(func() { admission.Report(response.Status) })
+	}
+	return err
 }
 
 type framework struct{ c echo.Context }

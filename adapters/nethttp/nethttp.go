@@ -3,9 +3,11 @@
 package nethttp
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
+	"github.com/weirkit/weir/adapters/internal/status"
 	"github.com/weirkit/weir/middleware"
 )
 
@@ -57,10 +59,9 @@ func MiddlewareWith(guard *middleware.Guard, opts *Options) func(http.Handler) h
 				next.ServeHTTP(w, admission.Request())
 				return
 			}
-			watched := &statusWriter{ResponseWriter: w}
+			watched := &status.Writer{ResponseWriter: w}
 			next.ServeHTTP(watched, admission.Request())
-			watched.commit(http.StatusOK)
-			admission.Report(watched.status)
+			admission.Report(cmp.Or(watched.Sent(), http.StatusOK))
 		})
 	}
 }
