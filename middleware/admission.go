@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/weirkit/weir"
 )
@@ -120,57 +119,3 @@ func (a *Admission) releaseOnHangUp() {
 
 // releaseLeases ignores a failure, after which the leases lapse by themselves.
 func (a *Admission) releaseLeases() { _ = a.guard.limiter.Release(a.parent, a.decision.Receipt()) }
-
-// Decision returns the decision of the nearest guard that charged the request
-// with this context. On gin that is c.Request.Context(), and on echo
-// c.Request().Context(). It reports false if the request was exempt or no rule
-// applied.
-//
-// The decision has a [weir.Usage] for each rule that applied, in order. A
-// handler that learns the actual costs can settle its receipt.
-func Decision(ctx context.Context) (weir.Decision, bool) {
-	for a := admissionIn(ctx); a != nil; a = admissionIn(a.parent) {
-		if a.enforced != 0 {
-			return a.decision, true
-		}
-	}
-	return weir.Decision{}, false
-}
-
-// Charged returns what the request with this context cost on the named limit: for
-// a [JSONAmount], the amount in minor units. It reports false if no enforced rule
-// with that limit applied.
-func Charged(ctx context.Context, limit string) (cost int64, ok bool) {
-	for a := admissionIn(ctx); a != nil; a = admissionIn(a.parent) {
-		for i := range a.decision.Len() {
-			if u := a.decision.Usage(i); u.Limit.Name() == limit && !u.Limit.IsShadow() {
-				return u.Cost, true
-			}
-		}
-	}
-	return 0, false
-}
-
-type admissionKey struct{}
-
-func admissionIn(ctx context.Context) *Admission {
-	a, _ := ctx.Value(admissionKey{}).(*Admission)
-	return a
-}
-
-// admissionContext is an Admission as the handler's context.
-type admissionContext Admission
-
-func (c *admissionContext) Deadline() (time.Time, bool) { return c.parent.Deadline() }
-func (c *admissionContext) Done() <-chan struct{}       { return c.parent.Done() }
-func (c *admissionContext) Err() error                  { return c.parent.Err() }
-
-// String keeps fmt from printing the fields, which hold keys.
-func (c *admissionContext) String() string { return "middleware.Admission" }
-
-func (c *admissionContext) Value(key any) any {
-	if key == (admissionKey{}) {
-		return (*Admission)(c)
-	}
-	return c.parent.Value(key)
-}

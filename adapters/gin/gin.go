@@ -30,7 +30,7 @@ func PerIP(quota int64, per time.Duration) gin.HandlerFunc {
 
 // Middleware runs the later handlers only for the requests that guard admits.
 // Put it after authentication, so that the guard can see who is calling.
-// Handlers find the decision in c.Request.Context().
+// Handlers give c, or its request's context, to [middleware.Decision].
 func Middleware(guard *middleware.Guard) gin.HandlerFunc { return MiddlewareWith(guard, nil) }
 
 // MiddlewareWith is [Middleware] with options.
