@@ -40,8 +40,8 @@ type Config struct {
 	// once: otherwise a caller who repeats a key gets the work again for nothing.
 	//
 	// A key belongs to the caller that Key names, and is bound to the method,
-	// path, query, costs and body; with others it gets 422. A request without one
-	// is charged as usual. The default charges every attempt.
+	// path, query, costs and body, but to no header; with others it gets 422. A
+	// request without one is charged as usual. The default charges every attempt.
 	IdempotencyKey Key
 
 	// IdempotencyLife is how long such a key is remembered. The handler must

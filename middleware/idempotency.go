@@ -3,6 +3,8 @@ package middleware
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/weirkit/weir"
@@ -27,7 +29,7 @@ func (g *Guard) idempotency(a *Admission) (weir.Idempotency, *Refusal) {
 		return weir.Idempotency{}, refusal
 	}
 	digest := sha256.New()
-	fmt.Fprintf(digest, "%s\n%s\n%d:%s", r.Method, r.URL.EscapedPath(), len(r.URL.RawQuery), r.URL.RawQuery)
+	fmt.Fprintf(digest, "%s\n%s\n%d:%s", r.Method, sentPath(r.Request), len(r.URL.RawQuery), r.URL.RawQuery)
 	digest.Write(body)
 
 	// Each guard on a route needs a record of its own, or they would conflict.
@@ -42,4 +44,13 @@ func (g *Guard) idempotency(a *Admission) (weir.Idempotency, *Refusal) {
 		Key: key, Caller: strconv.Itoa(depth) + ":" + caller,
 		Fingerprint: string(digest.Sum(nil)), Life: g.config.IdempotencyLife,
 	}, nil
+}
+
+// sentPath is the path as the client sent it. Behind http.StripPrefix or a
+// rewrite, the requests for two handlers can have one URL.
+func sentPath(r *http.Request) string {
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		return sent.EscapedPath()
+	}
+	return r.URL.EscapedPath()
 }
