@@ -149,6 +149,21 @@ func TestARuleWithNoQueueStillRefusesAtOnce(t *testing.T) {
 	})
 }
 
+func TestAQueueKeepsItsRulesWhileTheStoreIsDown(t *testing.T) {
+	onAll(t, func(s *site) {
+		s.store.down.Store(true)
+		s.serve(nil, middleware.Config{OnStoreFailure: weir.FailLocal, Rules: []middleware.Rule{
+			{Limit: pace, Key: middleware.Constant("all"), Queue: &middleware.Queue{}},
+			{Limit: policy.SlidingLog("own", 1, 2*time.Second)},
+		}})
+		c := s.crowd()
+		c.sendEach("a", "b")
+		c.send(s.Context(), "bob", "X-Customer", "bob")
+		c.send(s.Context(), "cem", "X-Customer", "cem")
+		c.want("a 200 0s", "b 429 0s", "bob 200 100ms", "cem 200 200ms")
+	})
+}
+
 var slots = policy.Concurrency("slots", 2)
 
 func TestAPlaceIsHeldUntilTheHandlerReturns(t *testing.T) {

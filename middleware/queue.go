@@ -28,9 +28,10 @@ func (g *Guard) queue(a *Admission, question weir.Request) (weir.Decision, error
 	}
 
 	// The limiter waits for any limit, but a rule with no queue refuses at once.
-	// A peek cannot tell a retry that is already paid for, so a decision follows it.
+	// A peek knows neither a retry that is already paid for nor the guard's failure
+	// rule, so a decision follows it.
 	if len(others) > 0 {
-		if peek, err := g.limiter.Peek(a.parent, others...); err == nil && !peek.Allowed {
+		if peek, err := g.limiter.Peek(a.parent, others...); err != nil || !peek.Allowed {
 			if d, err := g.limiter.Decide(a.parent, question); err != nil || d.Allowed || a.refusedWithoutQueue(&d) {
 				return d, err
 			}
