@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"log"
 	"net/http"
@@ -123,4 +124,70 @@ func ExampleRule_noRefund() {
 	// 402
 	// 402
 	// 429
+}
+
+func ExampleJoin() {
+	guard, err := middleware.New(nil, middleware.Config{
+		Key:   middleware.Join(middleware.Header("X-Tenant"), middleware.FirstOf(middleware.Header("X-User"), middleware.ClientIP())),
+		Rules: []middleware.Rule{{Limit: policy.TokenBucket("api", 20, time.Minute)}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	printKey := func(_ http.ResponseWriter, r *http.Request) {
+		d, _ := middleware.Decision(r.Context())
+		fmt.Println(d.Usage(0).Key)
+	}
+	post(guard, printKey, "", "X-Tenant", "shop", "X-User", "ada")
+	post(guard, printKey, "", "X-Tenant", "shop")
+	fmt.Println(post(guard, printKey, "").Code)
+	// Output:
+	// shop|0:ada
+	// shop|1:192.0.2.1
+	// 400
+}
+
+func ExampleCostFunc() {
+	rows := middleware.CostFunc(func(r *middleware.Request) (int64, error) {
+		var batch []json.RawMessage
+		if err := json.NewDecoder(r.Body).Decode(&batch); err != nil {
+			return 0, &middleware.Refusal{Status: http.StatusBadRequest, Detail: "the body must be a JSON array"}
+		}
+		return int64(len(batch)), nil
+	})
+	guard, err := middleware.New(nil, middleware.Config{
+		Key:   middleware.ClientIP(),
+		Rules: []middleware.Rule{{Limit: policy.SlidingLog("rows", 4, time.Hour), Cost: rows}},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fmt.Println(post(guard, ok, `[1, 2, 3]`).Code, post(guard, ok, `[4, 5]`).Code)
+	fmt.Print(post(guard, ok, `{}`).Body)
+	// Output:
+	// 200 429
+	// {"type":"about:blank","title":"Bad Request","status":400,"detail":"the body must be a JSON array"}
+}
+
+func ExampleConfig_onStoreFailure() {
+	// This store has room for one key, so it fails for a second.
+	limiter := weir.New(memstore.New(&memstore.Options{MaxKeys: 1}), nil)
+	for _, rule := range []weir.FailureRule{weir.FailDeny, weir.FailLocal, weir.FailAllow} {
+		guard, err := middleware.New(limiter, middleware.Config{
+			Key:            middleware.Header("X-Customer"),
+			Rules:          []middleware.Rule{{Limit: policy.SlidingLog("api", 1, time.Hour)}},
+			OnStoreFailure: rule,
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		post(guard, ok, "", "X-Customer", "ada")
+		fmt.Println(rule, post(guard, ok, "", "X-Customer", "bob").Code, post(guard, ok, "", "X-Customer", "bob").Code)
+	}
+	// Output:
+	// deny 503 503
+	// local 200 429
+	// allow 200 200
 }

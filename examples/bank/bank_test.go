@@ -136,6 +136,7 @@ func TestTheBanksLimits(t *testing.T) {
 	onEachFramework(t, func(c caller, clock *clock) {
 		c.want(payment("/eft", "", "1"), 401, "Bearer")
 		c.want(order{path: "/nowhere", customer: "ada"}, 404, "POST /eft")
+		c.want(payment("/eft/", "ada", "1"), 404, "POST /eft")
 		c.want(payment("/eft", "ada", "1.234,56"), 400, "plain decimal")
 		c.want(payment("/eft", "ada", "0"), 422, "more than 0")
 		c.want(order{path: "/eft", customer: "ada", body: `{"to":"","amount":5}`}, 422, "must name an account")

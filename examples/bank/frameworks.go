@@ -60,6 +60,7 @@ func onGin(routes []route) http.Handler {
 	}
 	gin.SetMode(gin.ReleaseMode)
 	g := gin.New()
+	g.RedirectTrailingSlash = false // as on the other two
 	for _, rt := range routes {
 		chain := []gin.HandlerFunc{auth}
 		if rt.guard != nil {
