@@ -49,7 +49,7 @@ func (q *Queue) newLease(ctx context.Context, j store.Job, p progress, sent time
 			case <-stop:
 				return
 			case <-tick.C:
-				if errors.Is(l.write(l.ctx, nil), ErrLeaseLost) {
+				if errors.Is(l.renew(stop), ErrLeaseLost) {
 					return
 				}
 			}
@@ -88,28 +88,53 @@ func (l *lease) state() (store.Job, progress, time.Time) {
 func (l *lease) write(ctx context.Context, c change) error {
 	l.turn <- struct{}{}
 	defer func() { <-l.turn }()
+	return l.persist(ctx, nil, func(ctx context.Context) (bool, error) { return l.try(ctx, c) })
+}
+
+// renew is write with no change. It gives up the turn in its pauses and ends with
+// stop, so that an outage does not keep the job's outcome, and with it a worker
+// that is stopping, waiting behind one renewal after another.
+func (l *lease) renew(stop <-chan struct{}) error {
+	return l.persist(l.ctx, stop, func(ctx context.Context) (bool, error) {
+		l.turn <- struct{}{}
+		defer func() { <-l.turn }()
+		select {
+		case <-stop:
+			return true, nil
+		default:
+			return l.try(ctx, nil)
+		}
+	})
+}
+
+// persist calls try until that is done, pausing while the store is unavailable.
+func (l *lease) persist(ctx context.Context, stop <-chan struct{}, try func(context.Context) (done bool, err error)) error {
 	ctx = context.WithoutCancel(ctx)
 	giveUp := time.Now().Add(l.q.opts.Lease)
 	for pause := 10 * time.Millisecond; ; {
-		if l.ended {
-			return ErrLeaseLost
-		}
-		done, err := l.try(ctx, c)
+		done, err := try(ctx)
 		switch {
 		case done:
-			return nil
+			return err
 		case err == nil:
 			continue
 		case !errors.Is(err, store.ErrUnavailable) || time.Now().Add(pause).After(giveUp):
 			l.q.reportFault(ctx, "write", err)
 			return err
 		}
-		time.Sleep(pause)
+		select {
+		case <-stop:
+			return err
+		case <-time.After(pause):
+		}
 		pause = min(2*pause, time.Second)
 	}
 }
 
 func (l *lease) try(ctx context.Context, c change) (done bool, err error) {
+	if l.ended {
+		return true, ErrLeaseLost
+	}
 	j, p := l.job, l.progress
 	j.Due, j.Delay = time.Time{}, l.q.opts.Lease
 	var memo *store.Job

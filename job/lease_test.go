@@ -167,3 +167,28 @@ func TestProgressOfALaterVersionIsLeftAlone(t *testing.T) {
 		}
 	})
 }
+
+// Renewals that fail must not hold up the worker, whenever it is told to stop.
+func TestStoppingWaitsOneLeaseForAStoreThatIsDown(t *testing.T) {
+	const lease = 30 * time.Second
+	for after := time.Second; after < lease; after += 2 * time.Second {
+		withRig(t, func(r *rig) {
+			st := &flakyStore{Queue: r.store}
+			q := r.queue(st, job.Options{Lease: lease})
+			slow := job.Define(q, "slow", func(ctx context.Context, _ *job.Run, _ int) error {
+				<-ctx.Done()
+				return ctx.Err()
+			}, nil)
+			id := r.added(slow.Add(r.Context(), 1, nil))
+			stop := r.run(q)
+			st.setDown(true)
+			r.sleep(after)
+			began := time.Now()
+			stop()
+			if took := time.Since(began); took > lease {
+				r.Errorf("stopping %v into an outage took %v", after, took)
+			}
+			r.info(id, store.JobRunning) // for the next worker to claim
+		})
+	}
+}
