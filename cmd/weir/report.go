@@ -82,7 +82,7 @@ func (s *simulation) report() *simulationReport {
 func (s *simulation) runReport(t *trial, r *replay.Result) runReport {
 	run := runReport{
 		Algorithm: r.Limit.Algorithm().String(), Admitted: r.Admitted, Refused: r.Refused, TooLarge: r.TooLarge,
-		AdmittedCost: t.amount(r.AdmittedCost), RefusedCost: t.amount(r.RefusedCost), KeysRefused: len(r.Hit), Hardest: []keyReport{},
+		AdmittedCost: t.amount(r.AdmittedCost), RefusedCost: t.amount(r.RefusedCost), KeysRefused: r.KeysRefused, Hardest: []keyReport{},
 	}
 	if p := r.Peak; p.Cost > 0 {
 		run.Peak = &peakReport{
@@ -90,7 +90,7 @@ func (s *simulation) runReport(t *trial, r *replay.Result) runReport {
 			OfQuota: fmt.Sprintf("%.2f × quota", float64(p.Cost)/float64(t.Quota())),
 		}
 	}
-	for _, k := range r.Hit[:min(len(r.Hit), s.flags.top)] {
+	for _, k := range r.Hardest(s.flags.top) {
 		run.Hardest = append(run.Hardest, keyReport{k.Key, k.Admitted, k.Refused})
 	}
 	return run

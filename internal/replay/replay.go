@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -16,29 +17,42 @@ import (
 	"github.com/weirkit/weir/store/memstore"
 )
 
+// keysPerStore is few enough that a store stays in the processor's cache.
+const keysPerStore = 2048
+
 // A Replayer replays one file's traffic, against any number of limits at once.
+//
+// Keys share nothing, so it takes them one after another, and turns the clock
+// back for each. Among many keys that is several times as fast as the order of
+// time, in which every row misses the cache.
 type Replayer struct {
-	traffic *traffic.Traffic
+	keys []string
+	// rows lists the traffic's rows by key, and then by time. times has their times.
+	rows  []int32
+	times []int64
+	// starts has each key's first place in rows, and then the end.
+	starts []int
 	// counters stand in for the keys, which may look alike once decoded.
-	counters []string
-	// rowsOf lists the rows of each key, in order of time.
-	rowsOf  [][]int32
-	decided atomic.Int64
+	counters [keysPerStore]string
+	decided  atomic.Int64
 }
 
 // New returns a replayer of t.
 func New(t *traffic.Traffic) *Replayer {
-	r := &Replayer{traffic: t, counters: make([]string, len(t.Keys)), rowsOf: make([][]int32, len(t.Keys))}
-	counts := make([]int, len(t.Keys))
+	r := &Replayer{keys: t.Keys, rows: make([]int32, len(t.Rows)), times: make([]int64, len(t.Rows)), starts: make([]int, len(t.Keys)+1)}
 	for _, row := range t.Rows {
-		counts[row.Key]++
+		r.starts[row.Key+1]++
 	}
-	all := make([]int32, len(t.Rows))
-	for key, n := range counts {
-		r.counters[key], r.rowsOf[key], all = strconv.Itoa(key), all[:0:n], all[n:]
+	for key := range t.Keys {
+		r.starts[key+1] += r.starts[key]
 	}
+	next := slices.Clone(r.starts)
 	for i, row := range t.Rows {
-		r.rowsOf[row.Key] = append(r.rowsOf[row.Key], int32(i))
+		r.rows[next[row.Key]], r.times[next[row.Key]] = int32(i), row.At
+		next[row.Key]++
+	}
+	for i := range r.counters {
+		r.counters[i] = strconv.Itoa(i)
 	}
 	return r
 }
@@ -54,27 +68,33 @@ func (r *Replayer) Run(ctx context.Context, limit policy.Limit, costs []int64) (
 		return nil, fmt.Errorf("limit %q counts what runs at a time, and traffic has no durations", limit.Name())
 	}
 	const stride = 1 << 12
-	var now int64
-	rows := r.traffic.Rows
-	limiter := weir.New(memstore.New(&memstore.Options{
-		Now:     func() time.Time { return time.UnixMicro(now) },
-		MaxKeys: len(r.counters) + 1,
-	}), nil)
-	result := &Result{Limit: limit, replayer: r, costs: costs, admitted: make([]bool, len(rows))}
-	for i := range rows {
-		if i%stride == stride-1 {
-			r.decided.Add(stride)
+	result := &Result{Limit: limit, replayer: r, costs: make([]int64, len(r.rows)), admitted: make([]bool, len(r.rows))}
+	for i, row := range r.rows {
+		result.costs[i] = costs[row]
+	}
+	var (
+		now     int64
+		limiter *weir.Limiter
+	)
+	for key := range r.keys {
+		if key%keysPerStore == 0 {
+			limiter = weir.New(memstore.New(&memstore.Options{Now: func() time.Time { return time.UnixMicro(now) }}), nil)
 		}
-		now = rows[i].At
-		d, err := limiter.Allow(ctx, limit.Charge(r.counters[rows[i].Key], costs[i]))
-		if result.admitted[i] = d.Allowed; err == nil && limit.IsShadow() {
-			usage := d.Usage(0)
-			result.admitted[i], err = !usage.Refused, usage.Err
-		}
-		if errors.Is(err, weir.ErrTooLarge) {
-			result.TooLarge++
-		} else if err != nil {
-			return nil, err
+		for i := r.starts[key]; i < r.starts[key+1]; i++ {
+			if i%stride == stride-1 {
+				r.decided.Add(stride)
+			}
+			now = r.times[i]
+			d, err := limiter.Allow(ctx, limit.Charge(r.counters[key%keysPerStore], result.costs[i]))
+			if result.admitted[i] = d.Allowed; err == nil && limit.IsShadow() {
+				usage := d.Usage(0)
+				result.admitted[i], err = !usage.Refused, usage.Err
+			}
+			if errors.Is(err, weir.ErrTooLarge) {
+				result.TooLarge++
+			} else if err != nil {
+				return nil, err
+			}
 		}
 	}
 	result.measure()

@@ -1,8 +1,11 @@
 package replay
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -10,9 +13,57 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/internal/traffic"
 	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store/memstore"
 )
+
+func inOrderOfTime(r *Result) []bool {
+	admitted := make([]bool, len(r.admitted))
+	for i, row := range r.replayer.rows {
+		admitted[row] = r.admitted[i]
+	}
+	return admitted
+}
+
+// There are keys enough for several stores, and days enough for counters to be freed.
+func TestKeyByKeyGivesWhatTheOrderOfTimeGives(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var text strings.Builder
+	text.WriteString("time,key\n")
+	for range 6 * keysPerStore {
+		fmt.Fprintf(&text, "%d,k%d\n", 1773144000+random.IntN(3*86400), random.IntN(1+random.IntN(4*keysPerStore)))
+	}
+	tr, err := traffic.Read(strings.NewReader(text.String()), traffic.Options{})
+	if err != nil || len(tr.Keys) <= 2*keysPerStore {
+		t.Fatalf("%v, or too few keys", err)
+	}
+	costs, _ := tr.Costs(0)
+	for _, limit := range Alternatives(policy.FixedWindow("a", 2, policy.Calendar(policy.Day, time.UTC))) {
+		r, err := New(tr).Run(t.Context(), limit, costs)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var now time.Time
+		limiter := weir.New(memstore.New(&memstore.Options{Now: func() time.Time { return now }}), nil)
+		admitted, tallies := inOrderOfTime(r), make([]KeyTally, len(tr.Keys))
+		for i, row := range tr.Rows {
+			now, tallies[row.Key].Key = time.UnixMicro(row.At), tr.Keys[row.Key]
+			if d, err := limiter.Allow(t.Context(), limit.Charge(tr.Keys[row.Key], 1)); err != nil || d.Allowed != admitted[i] {
+				t.Fatalf("%v: row %d is allowed: %v, %v", limit, i, d.Allowed, err)
+			}
+			tallies[row.Key].add(admitted[i], 1)
+		}
+		hit := slices.DeleteFunc(tallies, func(k KeyTally) bool { return k.Refused == 0 })
+		slices.SortFunc(hit, func(a, b KeyTally) int { return cmp.Or(b.Refused-a.Refused, cmp.Compare(a.Key, b.Key)) })
+		for _, n := range []int{0, 1, 20, math.MaxInt} {
+			if got := r.Hardest(n); len(hit) < 50 || r.KeysRefused != len(hit) || !slices.Equal(got, hit[:min(n, len(hit))]) {
+				t.Errorf("%v: %d keys were refused, want %d; the %d hardest hit are %v", limit, r.KeysRefused, len(hit), n, got)
+			}
+		}
+	}
+}
 
 // The measures are held against sums over every pair of rows.
 func TestMeasuresMatchANaiveCount(t *testing.T) {
@@ -36,10 +87,11 @@ func TestMeasuresMatchANaiveCount(t *testing.T) {
 			if err != nil || shadowErr != nil || !slices.Equal(r.admitted, shadow.admitted) || r.TooLarge != shadow.TooLarge {
 				rt.Fatalf("%v and its shadow differ: %v, %v", limit, err, shadowErr)
 			}
+			admitted := inOrderOfTime(r)
 			// held sums what a key was admitted, among the first n rows, in the period up to a time.
 			held := func(key int32, at int64, n int) (sum int64) {
 				for i, row := range tr.Rows[:n] {
-					if r.admitted[i] && row.Key == key && row.At <= at && row.At > at-period.Microseconds() {
+					if admitted[i] && row.Key == key && row.At <= at && row.At > at-period.Microseconds() {
 						sum += costs[i]
 					}
 				}
@@ -49,8 +101,8 @@ func TestMeasuresMatchANaiveCount(t *testing.T) {
 			var want Tally
 			for i, row := range tr.Rows {
 				peak = max(peak, held(row.Key, row.At, i+1))
-				want.add(r.admitted[i], costs[i])
-				if fits := held(row.Key, row.At, i)+costs[i] <= quota; limit.Algorithm() == policy.AlgorithmSlidingLog && fits != r.admitted[i] {
+				want.add(admitted[i], costs[i])
+				if fits := held(row.Key, row.At, i)+costs[i] <= quota; limit.Algorithm() == policy.AlgorithmSlidingLog && fits != admitted[i] {
 					rt.Fatalf("row %d fits: %v", i, fits)
 				}
 			}
@@ -66,7 +118,7 @@ func TestMeasuresMatchANaiveCount(t *testing.T) {
 					most = max(most, held(0, at, len(costs)))
 					for i, row := range tr.Rows {
 						if row.At == at {
-							timeline[bin].add(r.admitted[i], costs[i])
+							timeline[bin].add(admitted[i], costs[i])
 						}
 					}
 				}

@@ -14,12 +14,13 @@ type Result struct {
 	Tally
 	// TooLarge counts the refused rows whose cost could never fit.
 	TooLarge int
-	// Hit lists the keys that met a refusal, the most refused first.
-	Hit []KeyTally
+	// KeysRefused counts the keys that met a refusal.
+	KeysRefused int
 	// Peak is the most that one key was admitted in any one period.
 	Peak Peak
 
 	replayer *Replayer
+	// These are in the order of the replayer's rows.
 	costs    []int64
 	admitted []bool
 }
@@ -57,50 +58,76 @@ type Peak struct {
 }
 
 func (r *Result) measure() {
-	t := r.replayer.traffic
-	r.Peak = Peak{Key: t.Rows[0].Key, From: t.Rows[0].At, To: t.Rows[0].At}
-	for key, rows := range r.replayer.rowsOf {
-		var tally Tally
-		for _, i := range rows {
-			tally.add(r.admitted[i], r.costs[i])
-			r.add(r.admitted[i], r.costs[i])
+	keys, start := r.replayer.keys, r.replayer.times[0]
+	r.Peak = Peak{From: start, To: start}
+	for i, admitted := range r.admitted {
+		r.add(admitted, r.costs[i])
+	}
+	for key := range int32(len(keys)) {
+		if r.tally(key).Refused > 0 {
+			r.KeysRefused++
 		}
-		if tally.Refused > 0 {
-			r.Hit = append(r.Hit, KeyTally{t.Keys[key], tally})
-		}
-		r.slide(int32(key), func(first, last, sum int64) {
-			if sum > r.Peak.Cost || sum == r.Peak.Cost && sum > 0 &&
-				cmp.Or(cmp.Compare(last, r.Peak.To), cmp.Compare(t.Keys[key], t.Keys[r.Peak.Key])) < 0 {
-				r.Peak = Peak{sum, int32(key), first, last}
+		r.slide(key, func(first, last, sum int64) {
+			if sum > r.Peak.Cost || sum == r.Peak.Cost && sum > 0 && (last < r.Peak.To || last == r.Peak.To && keys[key] < keys[r.Peak.Key]) {
+				r.Peak = Peak{sum, key, first, last}
 			}
 		})
 	}
-	slices.SortFunc(r.Hit, func(a, b KeyTally) int {
-		if a.Refused != b.Refused {
-			return b.Refused - a.Refused
+}
+
+// of returns the times, costs and verdicts of a key's rows.
+func (r *Result) of(key int32) (times, costs []int64, admitted []bool) {
+	from, to := r.replayer.starts[key], r.replayer.starts[key+1]
+	return r.replayer.times[from:to], r.costs[from:to], r.admitted[from:to]
+}
+
+func (r *Result) tally(key int32) (t Tally) {
+	_, costs, admitted := r.of(key)
+	for i, cost := range costs {
+		t.add(admitted[i], cost)
+	}
+	return t
+}
+
+// Hardest returns up to n of the keys that met a refusal, the most refused first,
+// and then in order of their text.
+func (r *Result) Hardest(n int) (hit []KeyTally) {
+	least := 1 // a key with fewer refusals cannot be among them
+	trim := func() {
+		slices.SortFunc(hit, func(a, b KeyTally) int { return cmp.Or(b.Refused-a.Refused, cmp.Compare(a.Key, b.Key)) })
+		if len(hit) > n {
+			least, hit = hit[n].Refused, hit[:n]
 		}
-		return cmp.Compare(a.Key, b.Key)
-	})
+	}
+	for key, text := range r.replayer.keys {
+		if tally := r.tally(int32(key)); tally.Refused >= least {
+			if hit = append(hit, KeyTally{text, tally}); len(hit)/2 > n {
+				trim()
+			}
+		}
+	}
+	trim()
+	return hit
 }
 
 // slide visits each admission of a key, with the sum of those in the period up
 // to it and the time of the first of them.
 func (r *Result) slide(key int32, visit func(first, last, sum int64)) {
-	all, rows := r.replayer.traffic.Rows, r.replayer.rowsOf[key]
+	times, costs, admitted := r.of(key)
 	period := r.Limit.Period().Duration().Microseconds()
 	var sum int64
 	oldest := 0
-	for _, i := range rows {
-		if !r.admitted[i] {
+	for i, at := range times {
+		if !admitted[i] {
 			continue
 		}
-		for ; !r.admitted[rows[oldest]] || all[rows[oldest]].At <= all[i].At-period; oldest++ {
-			if r.admitted[rows[oldest]] {
-				sum -= r.costs[rows[oldest]]
+		for ; !admitted[oldest] || times[oldest] <= at-period; oldest++ {
+			if admitted[oldest] {
+				sum -= costs[oldest]
 			}
 		}
-		sum += r.costs[i]
-		visit(all[rows[oldest]].At, all[i].At, sum)
+		sum += costs[i]
+		visit(times[oldest], at, sum)
 	}
 }
 
@@ -122,8 +149,8 @@ func (b Bins) index(at int64) int {
 // Timeline returns the tally of each bin, over all keys.
 func (r *Result) Timeline(bins Bins) []Tally {
 	tallies := make([]Tally, bins.N)
-	for i, row := range r.replayer.traffic.Rows {
-		if bin := bins.index(row.At); bin >= 0 && bin < bins.N {
+	for i, at := range r.replayer.times {
+		if bin := bins.index(at); bin >= 0 && bin < bins.N {
 			tallies[bin].add(r.admitted[i], r.costs[i])
 		}
 	}
@@ -133,13 +160,14 @@ func (r *Result) Timeline(bins Bins) []Tally {
 // Rolling returns, for each bin, the most that a key had been admitted in the
 // period up to any instant of that bin.
 func (r *Result) Rolling(key int32, bins Bins) []int64 {
-	all, period := r.replayer.traffic.Rows, r.Limit.Period().Duration().Microseconds()
+	times, costs, admitted := r.of(key)
+	period := r.Limit.Period().Duration().Microseconds()
 	// First the sum at the start of each bin, from the changes between starts.
 	most := make([]int64, bins.N+2)
-	for _, i := range r.replayer.rowsOf[key] {
-		if r.admitted[i] {
-			most[bins.index(all[i].At-1)+1] += r.costs[i]
-			most[bins.index(all[i].At+period-1)+1] -= r.costs[i]
+	for i, at := range times {
+		if admitted[i] {
+			most[bins.index(at-1)+1] += costs[i]
+			most[bins.index(at+period-1)+1] -= costs[i]
 		}
 	}
 	for bin := 1; bin < bins.N; bin++ {
