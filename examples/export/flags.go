@@ -42,6 +42,8 @@ func parseFlags(args []string) (*settings, error) {
 	f.StringVar(&s.enrich, "enrich", "", "the `URL` of a lookup, with fields of the contact in braces: https://host/people/{email}")
 	f.StringVar(&s.listing.Items, "items", "", "the `path` of the contacts in a page, such as data; by default the page is an array")
 	f.StringVar(&s.listing.HasMore, "has-more", "", "the `path` of a flag that says whether more pages follow")
+	f.BoolVar(&s.listing.OmitsEmpty, "omits-empty", false, "the API leaves the contacts out of an empty page")
+	f.BoolVar(&s.listing.AllowErrors, "allow-errors", false, "take a page that lists errors beside its contacts")
 	f.StringVar(&s.total, "total", "", "the `path` of the number of contacts, for the progress bar")
 	f.IntVar(&s.listing.Size, "size", 0, "the page size to ask for")
 	sizeParam := f.String("size-param", "limit", "the query parameter for -size")

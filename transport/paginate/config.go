@@ -31,6 +31,11 @@ type Config struct {
 	// message would otherwise pass for the end.
 	OmitsEmpty bool
 
+	// AllowErrors yields a page that has both items and a list of "errors", as
+	// GraphQL's partial results do. By default such a page is [ErrMalformed], since
+	// rows or fields may be missing from it. With no items it is an error regardless.
+	AllowErrors bool
+
 	// HasMore is the path of a flag that says whether another page follows, such as
 	// "has_more". If it is set, every page must have the flag, and the flag decides.
 	HasMore string

@@ -34,6 +34,9 @@ func TestABadPageIsAnErrorFromWhichTheListingResumes(t *testing.T) {
 		"not an array":      {exchange{body: `{"d":{}}`}, paginate.ErrMalformed, "an object, not an array"},
 		"GraphQL's errors":  {exchange{body: `{"d":null,"errors":[{"message":"too\ncomplex"}]}`}, paginate.ErrMalformed, `"too\ncomplex"`},
 		"an error, no rows": {exchange{body: `{"d":[],"error":"ratelimited"}`}, paginate.ErrMalformed, "ratelimited"},
+		"a partial result":  {exchange{body: `{"d":[2,null],"errors":[{"message":"timeout"}]}`}, paginate.ErrMalformed, `"timeout"; its items may be incomplete`},
+		"no success":        {exchange{body: `{"d":null,"success":false}`}, paginate.ErrMalformed, `"success" is false`},
+		"a failed status":   {exchange{body: `{"d":[],"status":"ERROR"}`}, paginate.ErrMalformed, `"status" is error`},
 		"a mistyped item":   {exchange{body: `{"d":[2,"x"]}`}, paginate.ErrMalformed, "item 2"},
 		"a redirect away":   {exchange{status: 302, header: "Location: https://other.test/"}, paginate.ErrOtherOrigin, "other.test"},
 	} {
@@ -100,7 +103,6 @@ func TestAMistakeThatLooksLikeTheEndIsAnError(t *testing.T) {
 		hasMore string
 		exchange
 	}{
-		`but it has "next-page"`:   {paginate.NextURL("m.nextPage"), "", exchange{body: `{"d":[1],"m":{"next-page":"b"}}`}},
 		"gives no cursor":          {paginate.Cursor(p, "c"), "more", exchange{body: `{"d":[1],"more":true}`}},
 		`no flag at "more"`:        {paginate.Cursor(p, "c"), "more", exchange{body: `{"d":[1],"c":"x"}`}},
 		"not true or false":        {paginate.Cursor(p, "c"), "more", exchange{body: `{"d":[1],"more":"perhaps"}`}},

@@ -1,7 +1,6 @@
 package paginate_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +18,7 @@ type filler struct{ read int }
 
 func (f *filler) Read(p []byte) (int, error) {
 	f.read += len(p)
-	return copy(p, bytes.Repeat([]byte{'x'}, len(p))), nil
+	return len(p), nil
 }
 
 func TestAPageMayHave64MiBAndNoMore(t *testing.T) {

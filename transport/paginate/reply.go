@@ -1,7 +1,6 @@
 package paginate
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -40,6 +39,8 @@ func (l *listing) parse(r *reply) error {
 		if err := r.complaint(); err != nil {
 			return err
 		}
+	} else if errs := r.members["errors"]; !l.AllowErrors && l.Items != "errors" && !blank(errs) && errs[0] == '[' {
+		return fmt.Errorf("%w; its items may be incomplete, so set AllowErrors to take them", r.complaint())
 	}
 	switch {
 	case isArray, !l.needsItems, string(items) == "null", !found && l.OmitsEmpty && r.members != nil:
@@ -86,6 +87,11 @@ func (r *reply) complaint() error {
 		}
 		return fmt.Errorf("%w: it reports an error in %q", ErrMalformed, key)
 	}
+	for _, verdict := range [][2]string{{"ok", "false"}, {"success", "false"}, {"status", "error"}, {"status", "fail"}} {
+		if key, bad := verdict[0], verdict[1]; strings.EqualFold(plain(r.members[key]), bad) {
+			return fmt.Errorf("%w: it reports an error: %q is %s", ErrMalformed, key, bad)
+		}
+	}
 	return nil
 }
 
@@ -108,26 +114,4 @@ func (r *reply) flag(path string) (bool, error) {
 		return false, fmt.Errorf("%w: %q is %s, not true or false", ErrMalformed, path, kindOf(value))
 	}
 	return more, nil
-}
-
-// misspelt reports a key that differs from a missing one only in case or
-// punctuation. Without it, "nextPage" for "next-page" would look like a listing
-// of one page.
-func (r *reply) misspelt(path string) error {
-	siblings, name := r.members, path
-	if dot := strings.LastIndexByte(path, '.'); dot > 0 {
-		if parent, ok := r.lookup(path[:dot]); ok {
-			siblings, name = asObject(parent), path[dot+1:]
-		}
-	}
-	var near string
-	for key, value := range siblings {
-		if squash(key) == squash(name) && !blank(value) {
-			near = min(cmp.Or(near, key), key)
-		}
-	}
-	if near == "" {
-		return nil
-	}
-	return fmt.Errorf("%w: it has no %q, but it has %q", ErrMalformed, name, near)
 }

@@ -11,6 +11,9 @@ import (
 
 // A Scheme is a way to get from one page to the next. Make one with [Link],
 // [NextURL], [Cursor], [HeaderCursor], [LastID], [PageNumber] or [Offset].
+//
+// If the first page lacks the link or cursor that the scheme names, but shows
+// elsewhere that more follows, the listing ends with [ErrMalformed].
 type Scheme struct {
 	kind  schemeKind
 	param Param
@@ -120,25 +123,32 @@ func (l *listing) next(at position, r *reply) (position, error) {
 
 func (l *listing) find(at position, r *reply, promised bool) (position, error) {
 	s := l.Scheme
+	unproven := at == "" && !promised // the scheme has yet to lead anywhere, and no flag vouches for it
 	switch s.kind {
 	case byLink:
 		target, ok, err := nextLink(r.Header.Values("Link"), r.url)
-		if !ok {
-			return "", err
+		switch {
+		case ok:
+			return l.follow(r.url, target)
+		case unproven && r.Header.Get("Link") == "" && err == nil:
+			return "", l.overlooked(r)
 		}
-		return l.follow(r.url, target)
+		return "", err
 
 	case byHeaderCursor:
 		if cursor := r.Header.Get(s.from); cursor != "" {
 			return position(encode(cursor)), nil
+		}
+		if unproven && r.Header.Values(s.from) == nil {
+			return "", l.overlooked(r)
 		}
 		return "", nil
 
 	case byNextURL, byCursor:
 		value, ok := r.lookup(s.from)
 		switch {
-		case !ok && at == "":
-			return "", r.misspelt(s.from)
+		case !ok && unproven:
+			return "", l.overlooked(r)
 		case blank(value), s.kind == byCursor && string(value) == "0" && !promised:
 			return "", nil
 		case s.kind == byCursor:

@@ -146,13 +146,11 @@ func (w *walk) step(ctx context.Context, deliver func(*Page) (bool, error)) (boo
 }
 
 // resembles catches an error message that came with a successful status, where no
-// array of items is due whose absence would give it away.
+// array of items is due, or one may be left out, so that its absence proves nothing.
 func (w *walk) resembles(r *reply) error {
-	if w.needsItems {
-		return nil
-	}
+	suspect := !w.needsItems || r.Items == nil && r.members["message"] != nil
 	known := func(key string) bool { return r.members[key] != nil }
-	if len(r.members) > 0 && r.Number > w.first && !slices.ContainsFunc(w.keys, known) {
+	if suspect && len(r.members) > 0 && r.Number > w.first && !slices.ContainsFunc(w.keys, known) {
 		return fmt.Errorf("%w: it has no key in common with the pages before it%s", ErrMalformed, r.keys())
 	}
 	if len(r.members) > 0 || r.Number == w.first {
