@@ -63,7 +63,7 @@ func run[T, R any](ctx context.Context, items iter.Seq2[T, error], total int, do
 		}
 	}
 	if len(pending) == 0 {
-		return sourceErr
+		return cmp.Or(sourceErr, ctx.Err()) // an iterator may end because the context did
 	}
 	switch err := r.batch(ctx, pending); {
 	case sourceErr == nil || errors.Is(err, errLeft):

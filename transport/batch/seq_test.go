@@ -87,3 +87,18 @@ func BenchmarkSlice(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(items)), "ns/item")
 }
+
+func TestAnIteratorThatEndsWithTheContextIsNoSuccess(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	items := func(yield func(int) bool) {
+		yield(1)
+		cancel()
+	}
+	var errs []error
+	for _, err := range batch.Seq(ctx, items, func(_ context.Context, n int) (int, error) { return n, nil }, &batch.Options[int, int]{Size: 1}) {
+		errs = append(errs, err)
+	}
+	if len(errs) != 2 || errs[0] != nil || !errors.Is(errs[1], context.Canceled) {
+		t.Errorf("the errors are %v; want a result, and then the context's error", errs)
+	}
+}
