@@ -65,7 +65,7 @@ func ExampleItemErrors() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	answers := [][]int{{201, 429, 400}, {201}}
+	answers := [][]int{{201, 429, 400}, {}, {201}}
 	bulk := func(_ context.Context, batch []string) (statuses []int, err error) {
 		fmt.Println("sent", batch)
 		statuses, answers = answers[0], answers[1:]
@@ -77,7 +77,10 @@ func ExampleItemErrors() {
 		if err != nil {
 			return err // the whole batch is retried
 		}
-		errs := make([]error, len(statuses))
+		if len(statuses) != len(batch) {
+			return errors.New("the answer lacks statuses") // or those items would pass for written
+		}
+		errs := make([]error, len(batch))
 		for i, status := range statuses {
 			if status == 400 {
 				errs[i] = weir.Permanent(errors.New("malformed"))
@@ -96,5 +99,6 @@ func ExampleItemErrors() {
 	// Output:
 	// sent [a b c]
 	// dropped c: malformed
+	// sent [b]
 	// sent [b]
 }

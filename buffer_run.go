@@ -42,7 +42,7 @@ func (r *bufferRun[T]) active() bool {
 // The sink owns the slice, and should return when its context ends. If it returns
 // an error, the batch goes back to its place in the queue and is retried for as
 // long as it takes, unless the error is [Permanent]. [ItemErrors] fails only
-// some of a batch.
+// some of a batch; errors.Join does not, and drops it all if any part is permanent.
 func (b *Buffer[T]) Run(ctx context.Context, sink func(ctx context.Context, batch []T) error) error {
 	if sink == nil {
 		return fmt.Errorf("%w buffer: the sink is nil", policy.ErrInvalid)

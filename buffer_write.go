@@ -11,11 +11,12 @@ import (
 // ItemErrors is what the sink of a [Buffer] returns when items fail one by one,
 // as in a bulk request that is answered 200 with a 429 for some. errs has an
 // entry for each item of the batch: nil if it was written, a [Permanent] error to
-// drop it, and any other to retry it. If all are nil, so is the result.
+// drop it, and any other to retry it. If none is an error the result is nil, which
+// says that the whole batch was written: so check first that the answer covers it.
 //
 // The failed items go first among their priority in the next batch. The drain
-// backs off only if none of the batch was written. With the wrong number of
-// entries, the whole batch is retried.
+// backs off only if none of the batch was written. With an error among the wrong
+// number of entries, the whole batch is retried.
 func ItemErrors(errs []error) error {
 	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
 	if first < 0 {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -52,7 +53,8 @@ type shared struct {
 
 // New returns a handler that drains into sink at the rate of drain, which is a
 // [policy.LeakyBucket] that counts records. [weir.Buffer.Run] has the sink's
-// contract. The drain runs until [Handler.Shutdown].
+// contract, except that a panic in it sends its batch to [Options.Fallback]. The
+// drain runs until [Handler.Shutdown].
 //
 // New does not fail, so that it fits in one line and a service always has its
 // logs. An invalid handler says why on the fallback handler, and then sends every
@@ -96,14 +98,26 @@ func (s *shared) start(drain policy.Limit, sink func(context.Context, []Record) 
 	s.noWait, end = context.WithCancel(context.Background())
 	end()
 	ctx := s.calls.start()
-	go s.buffer.Run(ctx, func(ctx context.Context, batch []Record) (err error) { //nolint:errcheck // it has one caller and no end but Shutdown
-		s.calls.do(func() { err = sink(ctx, batch) })
-		if err == nil {
-			s.stalled.Store(false)
-		}
-		return err
+	go s.buffer.Run(ctx, func(ctx context.Context, batch []Record) error { //nolint:errcheck // it has one caller and no end but Shutdown
+		return s.write(ctx, sink, batch)
 	})
 	return nil
+}
+
+// write calls the sink. The goroutine is the handler's own, so a panic there would
+// end the service, and every buffered record with it.
+func (s *shared) write(ctx context.Context, sink func(context.Context, []Record) error, batch []Record) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.New(s.options.Fallback).ErrorContext(ctx, "weirslog: the sink panicked", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = weir.Permanent(errors.New("weirslog: the sink panicked"))
+		}
+	}()
+	s.calls.do(func() { err = sink(ctx, batch) })
+	if err == nil {
+		s.stalled.Store(false)
+	}
+	return err
 }
 
 // Validate returns nil, or an error that matches [policy.ErrInvalid] and says what

@@ -10,7 +10,8 @@ import (
 
 func TestTheLeakyBucketKeepsEveryWarningThoughItemsAreRefused(t *testing.T) {
 	// This Elasticsearch is too small for the drain, so that items must be retried.
-	r, err := measure(t.Context(), newLeakyBucket, 1000, []phase{{100_000, 50 * time.Millisecond}})
+	// The spike is one request, so that a slow machine cannot spread it out.
+	r, err := measure(t.Context(), newLeakyBucket, 1000, []phase{{500_000, 10 * time.Millisecond}})
 	if err != nil {
 		t.Fatal(err)
 	}
