@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/clientaddr"
 )
 
 // ClientIP is the client's address: "203.0.113.7", or for IPv6 its network, as
@@ -116,16 +118,8 @@ func addressKey(addr netip.Addr, text string) string {
 	switch {
 	case !addr.IsValid():
 		return ""
-	case addr.Is4(): // netip accepts only one spelling of the dotted form
-		if strings.IndexByte(text, ':') < 0 {
-			return text
-		}
-		return addr.String()
+	case addr.Is4() && strings.IndexByte(text, ':') < 0: // netip accepts only one spelling of the dotted form
+		return text
 	}
-	// Behind a NAT64 gateway, all of IPv4 arrives from one /64.
-	if b := addr.As16(); [12]byte(b[:12]) == [12]byte{0, 0x64, 0xff, 0x9b} {
-		return netip.AddrFrom4([4]byte(b[12:])).String()
-	}
-	var room [32]byte
-	return string(netip.PrefixFrom(addr, 64).Masked().AppendTo(room[:0]))
+	return clientaddr.Key(addr)
 }
