@@ -2,6 +2,10 @@ package weirotel
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -44,12 +48,31 @@ func (o *observer) observeAttempt(ctx context.Context, e transport.AttemptEvent)
 	}
 	switch {
 	case e.Err != nil:
-		span.SetAttributes(attribute.String("error.type", "_OTHER"))
-		span.SetStatus(codes.Error, text(e.Err.Error()))
+		span.SetAttributes(attribute.String("error.type", errorType(e.Err)))
+		span.SetStatus(codes.Error, "")
 	case e.Status >= http.StatusBadRequest:
 		span.SetAttributes(attribute.String("error.type", strconv.Itoa(e.Status)))
 		span.SetStatus(codes.Error, "")
 	}
+}
+
+// errorType names why an attempt had no response. The error's text is left out: a
+// RoundTripper beneath may have put the request's path in it, or a token's.
+func errorType(err error) string {
+	netErr, isNet := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return "canceled"
+	case errors.As(err, new(*net.DNSError)):
+		return "dns"
+	case errors.Is(err, context.DeadlineExceeded), isNet && netErr.Timeout():
+		return "timeout"
+	case errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)):
+		return "tls"
+	case errors.As(err, new(*net.OpError)), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return "connection"
+	}
+	return "_OTHER"
 }
 
 func (o *observer) observeDeadLetter(ctx context.Context, e transport.DeadLetterEvent) {

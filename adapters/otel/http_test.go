@@ -1,15 +1,24 @@
 package weirotel_test
 
 import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weirkit/weir/adapters/nethttp"
 	"github.com/weirkit/weir/middleware"
@@ -63,4 +72,35 @@ weir.client.retries server.address=127.0.0.1: 1
 		t.Errorf("the waits are %q", waited)
 	}
 	s.wantNo("secret")
+}
+
+// failing wraps its error as an http.Client does, which some RoundTrippers call.
+type failing struct{ err error }
+
+func (f failing) RoundTrip(req *http.Request) (*http.Response, error) {
+	return nil, &url.Error{Op: req.Method, URL: req.URL.String(), Err: f.err}
+}
+
+func TestAFailedAttemptHasTheKindOfItsErrorAndNotItsText(t *testing.T) {
+	for want, cause := range map[string]error{
+		"canceled":   context.Canceled,
+		"timeout":    &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded},
+		"dns":        &net.OpError{Op: "dial", Err: &net.DNSError{IsNotFound: true}},
+		"tls":        &tls.CertificateVerificationError{Err: errors.New("expired")},
+		"connection": io.EOF,
+		"_OTHER":     errors.New("no token"),
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newSDK(t)
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://api.example/bot-secret/send", nil)
+			s.must(err)
+			if resp, err := transport.New(failing{cause}, &transport.Options{Limiter: s.limiter(nil)}).RoundTrip(req); err == nil {
+				t.Fatal("there is a response", resp.Body.Close())
+			}
+			if got := s.tree(trace.SpanID{}, ""); !strings.Contains(got, " error.type="+want+"\n") {
+				t.Errorf("want %s in\n%s", want, got)
+			}
+			s.wantNo("secret")
+		})
+	}
 }
