@@ -42,6 +42,8 @@ type selection struct {
 type picked struct {
 	policy.Limit
 	decimals int
+	// besideMoney reports that the file has a limit with decimals, picked or not.
+	besideMoney bool
 }
 
 func (p picked) amount(minor int64) amount { return amount{minor, p.decimals} }
@@ -96,9 +98,10 @@ func (a *app) pick(s selection) ([]picked, error) {
 		return nil, wrongCall("%s has no tier %q; it has %s", s.path, s.tier, strings.Join(tiers, ", "))
 	}
 	var limits []picked
+	money := slices.ContainsFunc(set.Names(), func(name string) bool { return set.Decimals(name) > 0 })
 	for _, name := range set.Names() {
 		if l, _ := set.Limit(name, s.tier); len(s.names) == 0 || slices.Contains(s.names, name) {
-			limits = append(limits, picked{l, set.Decimals(name)})
+			limits = append(limits, picked{l, set.Decimals(name), money})
 		}
 	}
 	return limits, nil

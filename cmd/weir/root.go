@@ -66,6 +66,10 @@ func (a *app) root() *cobra.Command {
 	root.SetOut(a.stdout)
 	root.InitDefaultCompletionCmd()
 	a.prepare(root)
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = helpTopic
+	}
 	return root
 }
 
@@ -99,6 +103,15 @@ func (a *app) prepare(cmd *cobra.Command) {
 		}
 		return wrongCall("unknown command %q; it must be one of %s", args[0], strings.Join(names, ", "))
 	}
+}
+
+// helpTopic refuses help on an unknown command, for which cobra would succeed.
+func helpTopic(help *cobra.Command, args []string) error {
+	cmd, rest, err := help.Root().Find(args)
+	if err == nil && len(rest) > 0 && cmd.HasSubCommands() {
+		return cmd.RunE(cmd, rest)
+	}
+	return err
 }
 
 // arguments accepts exactly the named arguments.

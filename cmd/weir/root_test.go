@@ -13,6 +13,7 @@ func TestAWrongCallExitsWith2(t *testing.T) {
 	for call, want := range map[string]string{
 		"":                                "a command is missing",
 		"chekc":                           `did you mean "check"?`,
+		"help dead lst":                   `did you mean "list"?`,
 		"completion csh":                  "unknown command",
 		"check":                           "FILE is missing",
 		"check a b":                       `"b" is one too many`,
@@ -30,6 +31,8 @@ func TestAWrongCallExitsWith2(t *testing.T) {
 		"simulate --limits L --count x t": "not among the limits",
 		"simulate --limits L --svg o t":   "pick it with --limit",
 		"simulate --limits L --html L t":  "would be overwritten",
+		"simulate --html - t":             "a file of their own",
+		"simulate --default-cost 1,000 t": "such as 1 or 12.50",
 		"simulate --limits - -":           "cannot both be standard input",
 		"simulate --decimal dot t":        "one of point, comma",
 	} {
@@ -41,6 +44,7 @@ func TestAWrongCallExitsWith2(t *testing.T) {
 
 func TestHelpAndCompletion(t *testing.T) {
 	runWeir(t, "--help").want(exitSuccess, "check", "usage", "reset", "simulate", "audit", "dead")
+	runWeir(t, "help", "dead", "list").want(exitSuccess, "--after")
 	for _, shell := range []string{"bash", "zsh", "fish", "powershell"} {
 		runWeir(t, "completion", shell).want(exitSuccess, "__complete")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type simulateFlags struct {
 	top       int
 	html, svg string
 }
+
+var plainNumber = regexp.MustCompile(`^[0-9]{1,16}(\.[0-9]{1,15})?$`)
 
 // A choice is a flag that has one of a few values.
 type choice struct {
@@ -91,8 +94,10 @@ func (f *simulateFlags) check(path string) (err error) {
 		}
 	}
 	switch cost := f.reading.DefaultCost; {
-	case strings.Trim(cost, "0123456789.,") != "":
-		return wrongCall("--default-cost is %q; it must be a number such as 1", cost)
+	case cost != "" && !plainNumber.MatchString(cost):
+		return wrongCall("--default-cost is %.32q; it must be a number such as 1 or 12.50", cost)
+	case f.html == standardInput || f.svg == standardInput || f.html != "" && f.html == f.svg:
+		return wrongCall("--html and --svg each need a file of their own; the report goes to standard output")
 	case f.top < 0:
 		return wrongCall("--top is %d; it must be 0 or more", f.top)
 	case path == standardInput && f.path == standardInput:

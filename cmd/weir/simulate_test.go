@@ -59,6 +59,8 @@ func TestSimulateChargesEachLimitByItself(t *testing.T) {
 		{sheet, "--zone Europe/Istanbul", "[2 2 2 2 2 100]", `limit "count" has none, so it counts requests`},
 		{sheet, "--tier gold", "[4 0 4 2 2 100]", `"exports" was not replayed`},
 		{sheet, "--limit count --count count", "[3 1 3]", ""},
+		{sheet, "--limit count", "[3 1 3]", "so it counts requests"},
+		{"time,key,cost\n1773144000,a,30.00\n", "--limit count", "[1 0 1]", "so it counts requests"},
 		{whole, "", "[1 1 2 1 1 2]", `give --count "count"`},
 		{whole, "--count count", "[2 0 2 1 1 2]", ""},
 		{"time,key\n1773144000,a\n", "--limit money", "[1 0 1]", "is charged 1.00 for each request"},
@@ -74,12 +76,13 @@ func TestSimulateChargesEachLimitByItself(t *testing.T) {
 }
 
 func TestSimulateNamesTheFlagThatSettlesAForm(t *testing.T) {
+	limits := tempFile(t, "limits.yaml", "limits: {api: {algorithm: token_bucket, quota: 20, per: 1m}}")
 	for row, flag := range map[string]string{
 		"01/02/2026 12:00,a,1": "--date-order mdy", "2026-03-10,a,1.000": "--decimal point", "46091.5,a,1": "--time-unit days",
 		"2026-03-10,a,": "--default-cost 1", "2026-03-10,a,1.5": "--count api", "2026-03-10,a,x\n2026-03-10,a,1": "--skip-bad-rows",
 	} {
 		path := tempFile(t, "traffic.csv", "time,key,cost\n"+row)
-		args := []string{"simulate", "--limits", limitsFile, "--limit", "api", path}
+		args := []string{"simulate", "--limits", limits, path}
 		runWeir(t, args...).want(exitFailure, path+":2: ", strings.Fields(flag)[0])
 		runWeir(t, append(args, strings.Fields(flag)...)...).want(exitSuccess, "1 request from 1 key")
 	}
@@ -148,7 +151,7 @@ func TestTheGuidesFiguresAndChartAreWhatTheCommandGives(t *testing.T) {
 }
 
 // BenchmarkSimulateMillion times the built command on a day of a million rows,
-// slightly out of order, from 50,000 keys, against three limits.
+// slightly out of order, from 50,000 keys or ten times that, against three limits.
 func BenchmarkSimulateMillion(b *testing.B) {
 	const logLine = `10.%d.%d.7 - - [%s] "GET /accounts/42/transfers?page=2 HTTP/1.1" 200 512 "-" "Mozilla/5.0 (X11; Linux x86_64)"` + "\n"
 	start := time.Date(2026, 3, 10, 0, 0, 0, 0, time.UTC)
@@ -163,6 +166,9 @@ func BenchmarkSimulateMillion(b *testing.B) {
 		{"csv", "time,key,cost\n", csv, nil},
 		{"csv_sparse", "time,key,cost\n", func(w io.Writer, at time.Time, key int) {
 			csv(w, start.Add(30*at.Sub(start)), key) // over a month
+		}, nil},
+		{"csv_many_keys", "time,key,cost\n", func(w io.Writer, at time.Time, key int) {
+			csv(w, at, key*10+at.Second()%10)
 		}, nil},
 		{"csv_compare", "time,key,cost\n", csv, []string{"--compare", "--html", filepath.Join(b.TempDir(), "page.html")}},
 		{"access_log", "", func(w io.Writer, at time.Time, key int) {

@@ -112,9 +112,9 @@ func (s *simulation) run(ctx context.Context, bar *progress) error {
 }
 
 // price gives each trial its costs. One column must serve limits of different
-// kinds: if it has decimals, it is for the limits that have decimals too.
+// kinds: if it has decimals, it is for the limits that have decimals too. That
+// goes by the whole file, so that --limit changes no limit's figures.
 func (s *simulation) price() error {
-	money := slices.ContainsFunc(s.trials, func(t *trial) bool { return t.decimals > 0 && !t.counted })
 	type unit struct {
 		decimals int
 		counted  bool
@@ -127,10 +127,10 @@ func (s *simulation) price() error {
 			if t.counted = true; t.decimals > 0 {
 				s.note("The traffic has no costs, so limit %s is charged %v for each request. --default-cost sets another.", name, t.amount(one(t.decimals)))
 			}
-		case money && t.decimals == 0 && s.traffic.HasFractions:
+		case t.besideMoney && t.decimals == 0 && s.traffic.HasFractions:
 			t.counted = true
 			s.note("The costs have decimals and limit %s has none, so it counts requests.", name)
-		case money && t.decimals == 0:
+		case t.besideMoney && t.decimals == 0:
 			s.note("Limit %s is charged the costs. If it counts requests, give --count %[1]s.", name)
 		}
 		u := unit{t.decimals, t.counted}

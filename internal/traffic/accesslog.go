@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/clientaddr"
 )
 
 // A logLine is a line of the common or combined format, cut at its time:
@@ -73,7 +76,17 @@ func (l logLine) forwarded() (key string, ok bool) {
 	return addressKey(field)
 }
 
-// addressKey counts an IPv6 client by its /64, as package middleware does.
+// isProxied reports whether a line was forwarded for another address than its own.
+func isProxied(line string) bool {
+	l, ok := cutLogLine(line)
+	if !ok {
+		return false
+	}
+	client, ok := l.forwarded()
+	return ok && client != l.address()
+}
+
+// addressKey returns what a guard would count an address as.
 func addressKey(field string) (key string, ok bool) {
 	field = strings.Trim(field, `",`)
 	addr, err := netip.ParseAddr(field)
@@ -87,13 +100,7 @@ func addressKey(field string) (key string, ok bool) {
 	case addr.Is4():
 		return field, true
 	}
-	if addr = addr.Unmap(); addr.Is4() {
-		return addr.String(), true
-	}
-	if netip.MustParsePrefix("64:ff9b::/96").Contains(addr) { // IPv4 behind a NAT64 gateway
-		return netip.AddrFrom4([4]byte(addr.AsSlice()[12:])).String(), true
-	}
-	return netip.PrefixFrom(addr.WithZone(""), 64).Masked().String(), true
+	return clientaddr.Key(addr), true
 }
 
 func (r *reader) readLog() error {
@@ -103,6 +110,9 @@ func (r *reader) readLog() error {
 		return fmt.Errorf("--key is %q; for an access log it must be address, forwarded or user", r.opts.Key)
 	case r.opts.Time != "" || r.opts.Cost != "":
 		return errors.New("it is an access log, which has no columns for --time or --cost to name")
+	}
+	if r.opts.Key == "" && slices.ContainsFunc(r.lines.peek(), isProxied) {
+		r.note("The log has X-Forwarded-For, so the addresses that were counted may be a proxy's. --key forwarded counts its clients.")
 	}
 	for line, ok := r.lines.next(); ok; line, ok = r.lines.next() {
 		if line = trim(line); line == "" || line[0] == '#' {
@@ -137,5 +147,5 @@ func (r *reader) addLogLine(line, by string) error {
 		r.pass(r.lines.number, "no "+by)
 		return nil
 	}
-	return r.add(r.lines.number, l.when, key, r.opts.DefaultCost)
+	return r.add(r.lines.number, l.when, key, "")
 }

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	logTail   = ` [10/Mar/2026:15:00:00 +0300] "GET /a?b[0]=1,time,key HTTP/1.1" 200 512`
+	logTail   = ` [10/Mar/2026:15:00:00 +0300] "GET /a?b[0]=id,time,key,user,cost HTTP/1.1" 200 512`
 	logSample = "203.0.113.7 - -" + logTail + "\n"
 )
 
@@ -49,6 +49,18 @@ func TestKeysThatAnAccessLogLacks(t *testing.T) {
 	for by, want := range map[string]string{"user": "Passed over 1 row (first on line 1): no user", "forwarded": "is not X-Forwarded-For", "path": "address, forwarded or user"} {
 		if _, _, err := read(logSample, Options{Key: by}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("by %s: got %v, want %q", by, err, want)
+		}
+	}
+}
+
+func TestAProxysAddressesAreNoted(t *testing.T) {
+	for _, c := range []struct {
+		forwarded, by string
+		noted         bool
+	}{{"192.0.2.1", "", true}, {"192.0.2.1", "address", false}, {"192.0.2.1", "forwarded", false}, {"-", "", false}} {
+		_, traffic, err := read("10.0.0.1 - -"+logTail+` "-" "curl" "`+c.forwarded+`"`, Options{Key: c.by})
+		if err != nil || strings.Contains(strings.Join(traffic.Notes, " "), "--key forwarded") != c.noted {
+			t.Errorf("%+v: got %+v, %v", c, traffic, err)
 		}
 	}
 }

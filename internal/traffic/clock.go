@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 const endOfTime = 4102444800e6
 
 var errRange = errors.New("it must be in the years 1970 to 2099")
+
+// minutesOnly is how Excel shows, and so saves, a time that has milliseconds.
+var minutesOnly = regexp.MustCompile(`^[0-9]{2}:[0-9]{2}[.,][0-9]$`)
 
 // A clock reads the time column, which has one order of day and month.
 type clock struct {
@@ -27,6 +31,7 @@ type clock struct {
 	firstOpen sighting
 	shortYear sighting
 	zoneless  bool
+	repeated  string // a time that its zone's clocks showed twice
 
 	last   string // logs repeat a time for many lines
 	lastAt int64
@@ -51,6 +56,8 @@ func (c *clock) parse(text string, line, row int) (at int64, err error) {
 		at, err = c.fromNumber(text, n)
 	} else if s, ok := parseStamp(text); ok {
 		at, err = c.fromStamp(s, sighting{text, line}, row)
+	} else if minutesOnly.MatchString(text) {
+		err = unsettledf("a spreadsheet has dropped its date and hour; format the column as yyyy-mm-dd hh:mm:ss.000, and save the file again")
 	} else if isTimeOfDay(text) {
 		err = errors.New(`it has no date; add one, here or in a column named "date"`)
 	} else {
@@ -179,8 +186,11 @@ func (c *clock) instant(s stamp, year, month, day int) (int64, error) {
 	case s.zoned:
 		return in(time.UTC).UnixMicro() - int64(s.offset)*1e6, nil
 	case s.abbreviation == "":
-		c.zoneless = true
-		return in(c.zone).UnixMicro(), nil
+		t := in(c.zone)
+		if c.zoneless = true; c.repeated == "" && isRepeated(t) {
+			c.repeated = t.Format("2006-01-02 15:04")
+		}
+		return t.UnixMicro(), nil
 	}
 	// The abbreviation tells apart the two passes of an hour that is repeated.
 	for _, shift := range []time.Duration{0, -2 * time.Hour, 2 * time.Hour} {
@@ -188,7 +198,19 @@ func (c *clock) instant(s stamp, year, month, day int) (int64, error) {
 			return in(time.UTC).UnixMicro() - int64(offset)*1e6, nil
 		}
 	}
-	return 0, unsettledf("%s names several zones; give the one that is meant, such as --zone America/Chicago", s.abbreviation)
+	return 0, unsettledf("an abbreviation such as %s may stand for several zones; name the one that is meant, as in --zone America/Chicago", s.abbreviation)
+}
+
+// isRepeated reports whether t's clocks show its time twice, as they go back.
+func isRepeated(t time.Time) bool {
+	start, end := t.ZoneBounds()
+	shift := func(change time.Time) time.Duration {
+		_, before := change.Add(-time.Second).Zone()
+		_, after := change.Zone()
+		return time.Duration(before-after) * time.Second
+	}
+	const most = 3 * time.Hour
+	return !start.IsZero() && t.Sub(start) < most && t.Sub(start) < shift(start) || !end.IsZero() && end.Sub(t) <= most && end.Sub(t) <= shift(end)
 }
 
 func (c *clock) finish(t *Traffic) error {
@@ -202,6 +224,9 @@ func (c *clock) finish(t *Traffic) error {
 	}
 	if c.shortYear.line > 0 {
 		t.Notes = append(t.Notes, fmt.Sprintf("In %.48q the year is taken to be last. If it is first, give --date-order ymd.", c.shortYear.text))
+	}
+	if c.repeated != "" {
+		t.Notes = append(t.Notes, fmt.Sprintf("In %v, %s came twice as the clocks went back. Both passes were replayed as one, which refuses more. Times with an offset tell them apart.", c.zone, c.repeated))
 	}
 	t.Zoneless = c.zoneless && c.opts.Zone == nil
 	return nil

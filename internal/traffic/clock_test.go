@@ -17,6 +17,7 @@ func TestSpellingsOfOneInstant(t *testing.T) {
 			"20260314T120000Z", "20260314120000", "14/Mar/2026:15:00:00 +0300", "14-MAR-26 12.00.00", "14.3.2026 12:00", "14. 3. 2026, 12:00:00",
 			"Sat, 14 Mar 2026 12:00:00 GMT", "Sat Mar 14 12:00:00 UTC 2026", "Saturday, March 14th, 2026 at 12:00 p.m.", "3/14/2026 12:00\u202fPM",
 			"Sat Mar 14 2026 15:00:00 GMT+0300 (Türkiye Standard Time)", "12:00 14/03/2026", "'2026-03-14 12:00:00", "2026-03-14 - 12:00:00",
+			"Mar 14, 2026 @ 12:00:00.000",
 			"1773489600", "1773489600000", "1773489600000000", "1773489600000000000", "1,773,489,600", "1773489600.0",
 		},
 		250 * time.Millisecond: {"2026-03-14 12:00:00,25", "2026-03-14T12:00:00.250000999Z", "1773489600.25", "1773489600,250", "1773489600250", "1.77348960025e9"},
@@ -47,4 +48,22 @@ func TestWhatGoWritesIsReadBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestATimeThatCameTwiceIsNoted(t *testing.T) {
+	for name, hour := range map[string]time.Time{ // Go picks the first pass in one, and the second in the other
+		"America/Chicago": time.Date(2026, 11, 1, 1, 0, 0, 0, time.UTC),
+		"Europe/Berlin":   time.Date(2026, 10, 25, 2, 0, 0, 0, time.UTC),
+	} {
+		zone, err := time.LoadLocation(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for after, notes := range map[time.Duration]int{-time.Second: 0, 0: 1, time.Hour - time.Second: 1, time.Hour: 0} {
+			text := hour.Add(after).Format(time.DateTime)
+			if _, traffic, err := read("time,key\n"+text+",k", Options{Zone: zone}); err != nil || len(traffic.Notes) != notes {
+				t.Errorf("%s in %s: got %+v, %v; want %d notes", text, name, traffic, err, notes)
+			}
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -21,10 +22,16 @@ type costs struct {
 	markedBy sighting // its line is 0 if an option gave the mark
 	open     sighting // the first cost that the mark must settle
 	currency sighting
+	fallback number // what an empty cost is
 }
 
-func newCosts(opts Options) costs {
-	return costs{mark: map[string]byte{"point": '.', "comma": ','}[opts.Decimal]}
+func newCosts(opts Options) (costs, error) {
+	// The default has no say in the column's mark, and the column none in its own.
+	n, err := parseNumber(cmp.Or(opts.DefaultCost, "1"))
+	if err != nil {
+		return costs{}, fmt.Errorf("--default-cost is %.32q; %w", opts.DefaultCost, err)
+	}
+	return costs{mark: map[string]byte{"point": '.', "comma": ','}[opts.Decimal], fallback: number{digits: n.digits, scale: n.scale}}, nil
 }
 
 func (c *costs) parse(text string, line int) (number, error) {

@@ -1,7 +1,6 @@
 package traffic
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -71,13 +70,13 @@ func (r *reader) addCells(t *table, line int, cells []string) error {
 	if len(cells) > len(t.header) && filled(cells[len(t.header):]) > 0 {
 		return fmt.Errorf("it has %d cells, and the header has %d; a cell that holds %q, such as a number or a date, must be in quotes", len(cells), len(t.header), t.separator)
 	}
-	key, cost := cell(cells, t.key), cmp.Or(cell(cells, t.cost), r.opts.DefaultCost)
+	key, cost := cell(cells, t.key), cell(cells, t.cost)
 	switch when := t.when(cells); {
 	case when == "":
 		return errors.New("the time is empty")
 	case strings.Contains(key, "\n"):
 		return unsettledf("the key runs over several lines; a closing quote may be missing")
-	case cost == "" && t.cost >= 0 && key != "":
+	case cost == "" && t.cost >= 0 && key != "" && r.opts.DefaultCost == "":
 		return errors.New("the cost is empty; say what such a row costs with --default-cost")
 	default:
 		return r.add(line, when, key, cost)

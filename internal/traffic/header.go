@@ -22,6 +22,9 @@ type table struct {
 func findTable(head []string, opts Options) (*table, error) {
 	var nearest *table
 	for i, line := range head {
+		if isLogLine(line) {
+			continue // its URL may list the names of columns
+		}
 		for _, d := range dialects() {
 			cells, err := d.split(line, nil, noMoreLines)
 			if err != nil || len(cells) < 2 {

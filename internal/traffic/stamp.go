@@ -52,7 +52,7 @@ func scanStamp(text string) (stamp, bool) {
 			s.zoneOffset()
 		case (c == '(' || c == '[') && s.zoned:
 			s.rest = "" // the zone once more, by name
-		case strings.IndexByte(" \t/-.,:_'[]", c) >= 0:
+		case strings.IndexByte(" \t/-.,:_'[]@", c) >= 0:
 			s.rest = s.rest[1:]
 		default:
 			rest := trim(s.rest)

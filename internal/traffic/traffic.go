@@ -30,7 +30,8 @@ type Options struct {
 	TimeUnit string
 	// Decimal is "point" or "comma".
 	Decimal string
-	// DefaultCost stands in for an empty cost.
+	// DefaultCost stands in for an empty cost. It is digits with perhaps a decimal
+	// point, however the file writes its own.
 	DefaultCost string
 	// SkipBadRows passes over rows that cannot be read, and counts them in a note.
 	SkipBadRows bool
@@ -94,17 +95,22 @@ type passed struct {
 
 // Read reads a whole file, which may be compressed with gzip.
 func Read(in io.Reader, opts Options) (*Traffic, error) {
+	costs, err := newCosts(opts)
+	if err != nil {
+		return nil, err
+	}
 	lines, err := newLines(in)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{opts: opts, lines: lines, keys: map[string]int32{}, clock: newClock(opts), costs: newCosts(opts)}
+	r := &reader{opts: opts, lines: lines, keys: map[string]int32{}, clock: newClock(opts), costs: costs}
 	if err := r.read(); lines.err != nil {
 		return nil, lines.err
 	} else if err != nil {
 		return nil, err
 	}
 	t := &r.traffic
+	t.HasCosts = t.HasCosts || opts.DefaultCost != ""
 	if err := cmp.Or(r.clock.finish(t), r.costs.finish(t)); err != nil {
 		return nil, err
 	}
@@ -112,7 +118,7 @@ func Read(in io.Reader, opts Options) (*Traffic, error) {
 		r.note("Passed over %d %s (first on line %d): %s.", p.rows, map[bool]string{true: "row", false: "rows"}[p.rows == 1], p.first, p.reason)
 	}
 	if len(t.Rows) == 0 {
-		return nil, errors.New(strings.Join(append([]string{"it has no requests"}, t.Notes...), ". "))
+		return nil, errors.New(strings.TrimRight("it has no requests. "+strings.Join(t.Notes, " "), ". "))
 	}
 	r.reviewKeys()
 	slices.SortFunc(t.Rows, func(a, b Row) int {
@@ -136,9 +142,9 @@ func (r *reader) read() error {
 	return err
 }
 
-// add appends a row. An empty cost is 1.
+// add appends a row. An empty cost is the default.
 func (r *reader) add(line int, when, key, cost string) (err error) {
-	row := Row{line: int32(line), cost: number{digits: 1}}
+	row := Row{line: int32(line), cost: r.costs.fallback}
 	switch {
 	case key == "":
 		return errors.New("the key is empty")

@@ -158,6 +158,7 @@ func refusals() []refusal {
 		{edit("2026-03-10T12:00:00Z", "1.77314E+09"), 2, "a spreadsheet has rounded it"},
 		{edit("2026-03-10T12:00:00Z", "2026-03-10 12:00 CST"), 2, "--zone"},
 		{edit("2026-03-10T12:00:00Z", "12:00:00"), 2, "it has no date"},
+		{edit("2026-03-10T12:00:00Z", "34:12.3"), 2, "a spreadsheet has dropped its date and hour"},
 		{edit("2026-03-10", "2026-02-29"), 2, "no such date"},
 		{edit("2026-03-10", "1899-12-30"), 2, "1970 to 2099"},
 		{edit("T12:00", "T25:00"), 2, "it must be a date and time"},
@@ -210,12 +211,16 @@ func TestOptionsSettleWhatIsOpen(t *testing.T) {
 		{"2026-03-10;k;1,250\n2026-03-11;k;1,00,000", Options{}, "2026-03-10T00:00:00 k 125000"},
 		{"2026-03-10;k;1,250\n2026-03-11;k;0,5", Options{}, "2026-03-10T00:00:00 k 125"},
 		{"2026-03-10;k;", Options{DefaultCost: "2.5"}, "2026-03-10T00:00:00 k 250"},
+		{"2026-03-10;k;\n2026-03-11;k;0,5", Options{DefaultCost: "2.500"}, "2026-03-10T00:00:00 k 250"},
 		{"2026-03-10;7;9", Options{Key: "cost", Cost: "key"}, "2026-03-10T00:00:00 9 700"},
 		{"2026-03-09;k;n/a\n2026-03-10;k;1", Options{SkipBadRows: true}, "2026-03-10T00:00:00 k 100"},
 	} {
 		if got, _, err := read("time;key;cost\n"+c.rows, c.opts); err != nil || got[0] != c.want {
 			t.Errorf("%q with %+v: got %q, %v; want %q", c.rows, c.opts, got, err, c.want)
 		}
+	}
+	if got, _, err := read("time;key;cost\n2026-03-10;k;1.250\n2026-03-10;k;", Options{DefaultCost: "1.00"}); err == nil {
+		t.Errorf("the default cost settled the file's decimal mark: %q", got)
 	}
 	if _, _, err := read("time,key\n1773144000,a\n5,b\n", Options{SkipBadRows: true}); err == nil {
 		t.Error("a row that an option would settle was skipped")
