@@ -29,7 +29,8 @@ import (
 // Options configure a [Store]. A nil *Options means the defaults.
 type Options struct {
 	// MustExist makes [Open] fail with [fs.ErrNotExist] instead of making a new
-	// file, so that a tool given a wrong path does not show an empty queue.
+	// file, so that a tool given a wrong path does not show an empty queue. An
+	// empty file is then left alone too, with [store.ErrFormat].
 	MustExist bool
 
 	// Timeout bounds the wait for another process to release the file. Past it a
@@ -102,6 +103,9 @@ func ensureFile(path string, mustExist bool) error {
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
+	}
+	if err == nil && mustExist && info.Size() == 0 {
+		return fmt.Errorf("%w: %s is empty, and so no queue file", store.ErrFormat, path)
 	}
 	if !errors.Is(err, fs.ErrNotExist) || mustExist {
 		return err

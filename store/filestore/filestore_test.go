@@ -80,6 +80,12 @@ func TestAMissingFileIsNoEmptyQueue(t *testing.T) {
 	if _, err := filestore.Open(filepath.Dir(path), nil); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Errorf("Open of a directory = %v", err)
 	}
+	if err := os.WriteFile(path+".empty", nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := filestore.Open(path+".empty", &filestore.Options{MustExist: true}); !errors.Is(err, store.ErrFormat) {
+		t.Errorf("Open of an empty file = %v, want ErrFormat", err)
+	}
 	s := open(t, path, nil)
 	if info, _ := os.Stat(path); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
 		t.Errorf("the file's mode is %v", info.Mode())
