@@ -8,6 +8,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -93,12 +94,16 @@ func play(ctx context.Context, w *world, base http.RoundTripper) error {
 	return w.report(ctx, q)
 }
 
-func main() {
-	w := newWorld(os.Stdout, 60)
+func run(ctx context.Context, out io.Writer) error {
+	w := newWorld(out, 60)
 	server := httptest.NewServer(w.provider)
 	defer server.Close()
 	w.url = server.URL
-	if err := play(context.Background(), w, server.Client().Transport); err != nil {
+	return play(ctx, w, server.Client().Transport)
+}
+
+func main() {
+	if err := run(context.Background(), os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }

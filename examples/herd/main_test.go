@@ -47,7 +47,26 @@ func TestTheFourActs(t *testing.T) {
 	})
 }
 
+// On a real clock a busy machine changes the counts, and so only the outcomes are held.
+func TestOverASocket(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	if err := run(t.Context(), &out); err != nil {
+		t.Fatal(err)
+	}
+	acts := strings.Split(out.String(), "\n\n")[1:]
+	if !strings.Contains(acts[0], ": 429 Too Many Requests") {
+		t.Errorf("no refusal became a dead letter in act %s", acts[0])
+	}
+	for _, act := range acts[1:] {
+		if !strings.Contains(act, "is done") || !strings.Contains(act, ", 0 dead letters") {
+			t.Errorf("work was left undone in act %s", act)
+		}
+	}
+}
+
 func TestTwoWeeks(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		setup func(http.RoundTripper) setup
 		dead  int

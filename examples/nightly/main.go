@@ -43,7 +43,7 @@ func newDigester(base http.RoundTripper, api string) *digester {
 			Rules: []transport.Rule{{
 				Limit:  policy.TokenBucket("llm-tokens", 30_000, time.Minute),
 				Cost:   func(r *http.Request) (int64, error) { return r.ContentLength/4 + 500, nil },
-				Actual: transport.JSONUsage("total_tokens"), //nolint:bodyclose // it returns a function, not a response
+				Actual: transport.JSONUsage("total_tokens"),
 			}},
 			MaxWait: time.Minute, // for a longer wait, the job is put back in the queue
 		})},
