@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirkit/weir/policy"
@@ -49,7 +50,8 @@ func infoOf(j *store.Job) Info {
 	}
 }
 
-// Get describes a job in any state, or returns [ErrNotFound].
+// Get describes a job in any state, or returns [ErrNotFound]. Here and in Retry
+// and Drop, id is the whole [Added.ID], with the job's name.
 func (q *Queue) Get(ctx context.Context, id string) (Info, error) {
 	j, err := q.get(ctx, id)
 	if err != nil {
@@ -65,6 +67,9 @@ func (q *Queue) get(ctx context.Context, id string) (store.Job, error) {
 	j, _, err := q.store.GetJob(ctx, id)
 	if err == nil && (j.Revision == 0 || j.State == store.JobMemo) {
 		err = fmt.Errorf("%w: %.200q", ErrNotFound, id)
+		if !strings.Contains(id, ":") {
+			err = fmt.Errorf("%w; an ID starts with the job's name and a colon", err)
+		}
 	}
 	return j, err
 }

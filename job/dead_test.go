@@ -70,6 +70,9 @@ func TestOnlyADeadLetterIsRetriedOrDropped(t *testing.T) {
 				r.Errorf("for %q, Retry = %v and Drop = %v, want %v", id, retry, drop, want)
 			}
 		}
+		if _, err := q.Get(r.Context(), "000"); !errors.Is(err, job.ErrNotFound) || !strings.Contains(err.Error(), "name and a colon") {
+			r.Errorf("Get of an ID without its name = %v", err)
+		}
 		for _, opts := range []job.ListOptions{{After: "mail:000"}, {Max: -1}} {
 			if _, _, err := q.DeadLetters(r.Context(), &opts); !errors.Is(err, policy.ErrInvalid) {
 				r.Errorf("DeadLetters(%+v) = %v", opts, err)

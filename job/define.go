@@ -30,7 +30,7 @@ const (
 //     then becomes a dead letter.
 //
 // The context ends when the worker stops or loses its lease. An error returned
-// after that uses no attempt.
+// after that uses no attempt, unless it is permanent.
 type Func[T any] func(ctx context.Context, run *Run, args T) error
 
 // TypeOptions configure one kind of job. A nil *TypeOptions means the defaults.
@@ -117,7 +117,7 @@ func (t *Type[T]) Add(ctx context.Context, args T, opts *AddOptions) (Added, err
 	if len(opts.ID) > maxID {
 		return Added{}, fmt.Errorf("%w job %q: its ID has %d bytes; the most is %d", policy.ErrInvalid, t.name, len(opts.ID), maxID)
 	}
-	raw, err := encode(args)
+	raw, err := jobrecord.JSON(args)
 	if err != nil {
 		return Added{}, fmt.Errorf("%w job %q: its arguments cannot be JSON: %w", policy.ErrInvalid, t.name, err)
 	}

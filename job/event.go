@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/weirkit/weir"
 )
 
 // An Outcome says what came of a run.
@@ -93,7 +95,8 @@ func (e DepthEvent) LogValue() slog.Value {
 	return slog.GroupValue(slog.String("name", e.Name), slog.Int("pending", e.Pending), slog.Int("running", e.Running), slog.Int("dead", e.Dead))
 }
 
-// A FaultEvent reports that the queue could not use its store.
+// A FaultEvent reports that the queue could not use its store. With no observer,
+// one a minute at most is written to [slog.Default].
 type FaultEvent struct {
 	// Op is what failed: "claim", "read", "write", "count", "schedule" or "resume".
 	Op string
@@ -113,7 +116,18 @@ func (e FaultEvent) LogValue() slog.Value {
 }
 
 func (q *Queue) reportFault(ctx context.Context, op string, err error) {
+	event := FaultEvent{Op: op, Err: err}
 	if q.observer != nil {
-		q.observer.Observe(ctx, FaultEvent{Op: op, Err: err})
+		q.observer.Observe(ctx, event)
+		return
+	}
+	q.mu.Lock()
+	quiet := time.Since(q.logged) < time.Minute
+	if !quiet {
+		q.logged = time.Now()
+	}
+	q.mu.Unlock()
+	if !quiet {
+		weir.LogObserver(nil).Observe(ctx, event)
 	}
 }

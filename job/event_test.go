@@ -3,6 +3,7 @@ package job_test
 import (
 	"context"
 	"errors"
+	"log"
 	"slices"
 	"strings"
 	"testing"
@@ -62,6 +63,25 @@ func TestDepthIsReportedDownToZero(t *testing.T) {
 		want := []job.DepthEvent{{Name: "nap", Pending: 1}, old, {Name: "nap", Running: 1}, old, old, {Name: "nap"}, old}
 		if got := eventsOf[job.DepthEvent](r); !slices.Equal(got, want) {
 			r.Errorf("the depths are %v, want %v", got, want)
+		}
+	})
+}
+
+func TestWithNoObserverAFailingStoreIsLoggedOnceAMinute(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	withRig(t, func(r *rig) {
+		q := job.New(&flakyStore{Queue: r.store, down: true}, nil)
+		r.noting(q, "mail")
+		if _, err := q.RunDue(r.Context()); err == nil || logged.Len() > 0 {
+			r.Errorf("RunDue returned %v and logged %q, want only the error", err, &logged)
+		}
+		stop := r.run(q)
+		r.sleep(150 * time.Second)
+		stop()
+		if want := "WARN weir.job.fault op=claim error="; strings.Count(logged.String(), want) != 3 {
+			r.Errorf("the log is %q, want %q three times", &logged, want)
 		}
 	})
 }

@@ -85,14 +85,14 @@ func (e *execution) prepare() bool {
 		return false
 	}
 	if p.Alone {
+		asked := time.Now()
 		ok, err := e.q.holdSeries(context.WithoutCancel(e.ctx), p.Series, j.ID)
 		if err != nil {
 			e.q.reportFault(e.ctx, "schedule", err)
 		}
 		if !ok {
 			e.release(OutcomeRescheduled, 10*lookAgain, nil)
-			e.result.stay = time.Time{} // the holder may be waiting for days
-			e.result.err = errors.Join(e.result.err, err)
+			e.result.held, e.result.err = asked, errors.Join(e.result.err, err)
 			return false
 		}
 	}
@@ -192,7 +192,8 @@ func (e *execution) conclude(err error, attempt int) (kept bool, text string) {
 		}
 		return e.release(OutcomeRescheduled, delay, nil), text
 	}
-	if e.ctx.Err() != nil {
+	// A call that was cut off may have taken effect, so "not again" holds even now.
+	if e.ctx.Err() != nil && !permanent {
 		return e.release(OutcomeInterrupted, 0, nil), text
 	}
 	outcome, state, delay := OutcomeRetry, store.JobPending, e.handler.backoff.Delay(attempt)
@@ -274,7 +275,6 @@ func (e *execution) release(outcome Outcome, delay time.Duration, c change) bool
 // stayFor has a drain stay for a job that is due after delay, if that is soon.
 func (e *execution) stayFor(delay time.Duration) {
 	if delay < e.q.opts.LongWait {
-		// Past the due time, which the store rounds up on a clock of its own.
-		e.result.stay = time.Now().Add(max(delay, 0) + 10*time.Millisecond)
+		e.result.stay = pastDue(delay)
 	}
 }

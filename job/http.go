@@ -22,7 +22,8 @@ import (
 //
 // A status below 400 finishes the job, and the response is discarded. A 429 is
 // retried by [TypeOptions.Backoff], and so are a 408, a 5xx and a broken connection
-// if the request is safe to repeat. Anything else makes it a dead letter again.
+// if the request is safe to repeat. Anything else makes it a dead letter again,
+// also a shutdown in the middle of a request that is not safe to repeat.
 func DefineHTTP(q *Queue, name string, client *http.Client, opts *TypeOptions) {
 	client = cmp.Or(client, http.DefaultClient)
 	Define(q, name, func(ctx context.Context, _ *Run, args json.RawMessage) error {
@@ -36,6 +37,9 @@ func DefineHTTP(q *Queue, name string, client *http.Client, opts *TypeOptions) {
 
 func replay(ctx context.Context, client *http.Client, letter httpletter.Letter) error {
 	req, err := letter.Request(ctx)
+	if err == nil && httpletter.AddsNothing(client.Transport) {
+		err = httpletter.CheckReplay(req)
+	}
 	if err != nil {
 		return weir.Permanent(err)
 	}

@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirkit/weir/internal/httpletter"
 	"github.com/weirkit/weir/job"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store/memstore"
@@ -143,6 +145,43 @@ func TestHTTPReplayOfAWriteThatLostAParameterIsRefused(t *testing.T) {
 			m.t.Errorf("got %+v, %v", info, err)
 		}
 	})
+}
+
+func TestHTTPReplayThroughAPlainClientDoesNotWidenAWrite(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s %s was sent", r.Method, r.URL) }))
+	defer server.Close()
+	signing := transport.New(nil, &transport.Options{Sign: func(req *http.Request) error {
+		req.Header.Set("Authorization", "Bearer token")
+		return nil
+	}})
+	for _, client := range []*http.Client{nil, server.Client(), {Transport: signing}} {
+		q := job.New(nil, nil)
+		job.DefineHTTP(q, "crm", client, nil)
+		letter := httpletter.Letter{Version: 1, Method: "DELETE", URL: httpletter.Text(server.URL + "/cache"), Safe: true, RemovedQuery: []string{"key"}}
+		if _, err := job.Define[httpletter.Letter](q, "crm", nil, nil).Add(t.Context(), letter, nil); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := q.RunDue(t.Context()); err != nil || got != (job.Summary{Dead: 1}) {
+			t.Errorf("got %v, %v", got, err)
+		}
+	}
+}
+
+func TestHTTPReplayThatAShutdownCutsOffIsRepeatedOnlyIfSafe(t *testing.T) {
+	for method, want := range map[string]job.Summary{"POST": {Dead: 1}, "PUT": {Waiting: 1}} {
+		withMailRoom(t, policy.Backoff{}, func(m *mailRoom) {
+			m.lose(method, "list=7")
+			ctx, stop := context.WithCancel(m.t.Context())
+			defer stop()
+			m.client.Transport = sendFunc(func(*http.Request) (*http.Response, error) {
+				stop()
+				return nil, context.Canceled
+			})
+			if got, _ := m.q.RunDue(ctx); got != want {
+				m.t.Errorf("%s: got %v, want %v", method, got, want)
+			}
+		})
+	}
 }
 
 func TestHTTPReplayOfAnotherKindOfJobIsADeadLetter(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -96,6 +97,7 @@ func TestNoJobIsLostToSIGKILL(t *testing.T) {
 		}()
 		t.Fatal(q.Run(t.Context()))
 	}
+	t.Parallel()
 	t.Run("file", func(t *testing.T) { t.Parallel(); killWorkers(t, filepath.Join(t.TempDir(), "jobs.db")) })
 	t.Run("valkey", func(t *testing.T) { t.Parallel(); killWorkers(t, valkeytest.Start(t, nil).URL()) })
 }
@@ -105,11 +107,15 @@ func killWorkers(t *testing.T, where string) {
 	st := openShared(t, where)
 	q := job.New(st, nil)
 	doomed := job.Define[int](q, "doomed", nil, nil)
+	var adding sync.WaitGroup
 	for n := range jobs {
-		if _, err := doomed.Add(t.Context(), n, &job.AddOptions{ID: fmt.Sprint(n)}); err != nil {
-			t.Fatal(err)
-		}
+		adding.Go(func() { // together, they share the writes to disk
+			if _, err := doomed.Add(t.Context(), n, &job.AddOptions{ID: fmt.Sprint(n)}); err != nil {
+				t.Error(err)
+			}
+		})
 	}
+	adding.Wait()
 	depth := func() (c store.JobCount) {
 		counts, err := st.CountJobs(t.Context())
 		if err != nil {
@@ -188,7 +194,9 @@ func runVictim(t *testing.T, where string, lines int, meanwhile func()) (printed
 		if printed = append(printed, scanner.Text()); len(printed) == 1 {
 			meanwhile()
 		}
-		if len(printed) == lines {
+		if len(printed) < lines {
+			kill.Reset(300 * time.Millisecond)
+		} else if len(printed) == lines {
 			kill.Reset(rand.N(5 * time.Millisecond))
 		}
 	}

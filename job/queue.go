@@ -79,6 +79,7 @@ type Queue struct {
 	handlers  map[string]*handler
 	names     []string // of handlers, append-only
 	scheduler scheduler
+	logged    time.Time // when a fault last was, for want of an observer
 }
 
 // New returns a queue on st, or on a memory store of its own if st is nil.

@@ -1,12 +1,12 @@
 package job
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"time"
 
+	"github.com/weirkit/weir/internal/jobrecord"
 	"github.com/weirkit/weir/store"
 )
 
@@ -41,21 +41,9 @@ func (p progress) encode() []byte {
 	return nil
 }
 
-// encode is json.Marshal without the escapes for HTML, which would make a
-// payload up to six times its size.
-func encode(v any) ([]byte, error) {
-	var b bytes.Buffer
-	e := json.NewEncoder(&b)
-	e.SetEscapeHTML(false)
-	if err := e.Encode(v); err != nil {
-		return nil, err
-	}
-	return b.Bytes()[:b.Len()-1], nil
-}
-
 // mustEncode is for this package's own types, which always marshal.
 func mustEncode(v any) []byte {
-	raw, err := encode(v)
+	raw, err := jobrecord.JSON(v)
 	if err != nil {
 		panic(err)
 	}

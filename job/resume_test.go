@@ -75,7 +75,7 @@ func TestAWebhookResumesOnce(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 20 {
 			wg.Go(func() {
-				if code := serve(server, http.MethodPut, url+"/?utm=1", "text/plain", strings.Repeat("\xff", 1<<20)).Code; code == http.StatusOK {
+				if code := serve(server, http.MethodPut, url+"/?utm=1", "text/plain", strings.Repeat("\xff", 20)).Code; code == http.StatusOK {
 					resumed.Add(1)
 				} else if code != http.StatusConflict {
 					r.Errorf("a racing call got %d", code)
@@ -92,6 +92,24 @@ func TestAWebhookResumesOnce(t *testing.T) {
 		}
 		r.sleep(24 * time.Hour)
 		r.call(server, http.MethodPost, url, "", http.StatusNotFound)
+	})
+}
+
+func TestTheLargestBodyArrivesWhole(t *testing.T) {
+	withRig(t, func(r *rig) {
+		q, body := r.queue(nil, job.Options{}), strings.Repeat("\xff", 1<<20)
+		r.added(job.Define(q, "ask", func(ctx context.Context, run *job.Run, _ int) error {
+			if run.Step != "" {
+				r.note("%v", string(run.Reply.Body) == body)
+				return nil
+			}
+			url, err := run.ResumeURL(ctx, nil)
+			r.must(err)
+			r.call(q, http.MethodPost, url, body, http.StatusOK)
+			return job.Await("got")
+		}, nil).Add(r.Context(), 0, nil))
+		r.run(q)
+		r.want("0s true")
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/internal/jobrecord"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -31,7 +32,7 @@ type Run struct {
 // lasts through waits, retries, crashes and the retry of a dead letter. It is
 // stored even if ctx has ended, since the work that it stands for was done.
 func (r *Run) Checkpoint(ctx context.Context, v any) error {
-	raw, err := encode(v)
+	raw, err := jobrecord.JSON(v)
 	if err != nil {
 		return weir.Permanent(fmt.Errorf("%w checkpoint: it cannot be JSON: %w", policy.ErrInvalid, err))
 	}

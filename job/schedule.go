@@ -100,14 +100,15 @@ func Stagger(schedules ...Schedule) []Schedule {
 // schedule, stop calling it.
 //
 // After downtime the latest missed run happens, once. A schedule that is new, or
-// whose Cron or Zone has changed, begins with its next time.
+// whose Cron or Zone has changed, begins with its next time, but see
+// [Queue.RunDue].
 //
 // The error matches [policy.ErrInvalid]. The queue's next call reports it too.
 func (t *Type[T]) Schedule(s Schedule, args T) error {
 	q := t.q
 	s.Name = cmp.Or(s.Name, t.name)
 	entry, err := s.parse()
-	raw, jsonErr := encode(args)
+	raw, jsonErr := jobrecord.JSON(args)
 	switch {
 	case err != nil:
 	case jsonErr != nil:

@@ -17,21 +17,24 @@ import (
 )
 
 func TestScheduleIsSharedByRacingReplicasOnRealStores(t *testing.T) {
+	t.Parallel()
 	t.Run("file", func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "jobs.db")
 		raceReplicas(t, func(now func() time.Time) (store.Queue, error) {
 			return filestore.Open(path, &filestore.Options{Now: now})
 		})
 	})
-	t.Run("valkey", func(t *testing.T) {
-		url := valkeytest.Start(t, nil).URL()
-		raceReplicas(t, func(now func() time.Time) (store.Queue, error) {
-			st, err := valkeystore.Open(url, &valkeystore.Options{Now: now, Timeout: 10 * time.Second})
-			if err == nil {
-				t.Cleanup(func() { st.Close() })
-			}
-			return st, err
-		})
+	t.Run("valkey", func(t *testing.T) { raceOnValkey(t, valkeytest.Start(t, nil).URL()) })
+	t.Run("cluster", func(t *testing.T) { raceOnValkey(t, valkeytest.StartCluster(t, nil).URL()) })
+}
+
+func raceOnValkey(t *testing.T, url string) {
+	raceReplicas(t, func(now func() time.Time) (store.Queue, error) {
+		st, err := valkeystore.Open(url, &valkeystore.Options{Now: now, Timeout: 10 * time.Second})
+		if err == nil {
+			t.Cleanup(func() { st.Close() })
+		}
+		return st, err
 	})
 }
 

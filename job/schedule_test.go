@@ -3,6 +3,8 @@ package job_test
 import (
 	"context"
 	"errors"
+	"io"
+	"log"
 	"slices"
 	"strings"
 	"sync"
@@ -204,27 +206,6 @@ func TestJitterSpreadsStartsOverItsRange(t *testing.T) {
 	})
 }
 
-func TestRunDueKeepsASchedule(t *testing.T) {
-	withTimetable(t, func(tt *timetable) {
-		var done []int
-		for range 3 {
-			midnight := time.Now()
-			time.Sleep(2*time.Hour + 7*time.Minute)
-			for range 2 {
-				summary, err := tt.queue(job.Schedule{Cron: "7 2 * * *", Jitter: 10 * time.Minute}).RunDue(tt.t.Context())
-				if err != nil {
-					tt.t.Fatal(err)
-				}
-				done = append(done, summary.Done)
-			}
-			time.Sleep(time.Until(midnight.Add(oneDay)))
-		}
-		if want := []int{0, 0, 1, 0, 1, 0}; !slices.Equal(done, want) {
-			tt.t.Errorf("the calls finished %v jobs, want %v", done, want)
-		}
-	})
-}
-
 // A darkQueue is unavailable from 09:00 to 09:30.
 type darkQueue struct{ store.Queue }
 
@@ -236,6 +217,8 @@ func (d darkQueue) PutJobs(ctx context.Context, jobs ...*store.Job) (bool, error
 }
 
 func TestARunThatTheStoreMissedFollowsItsReturn(t *testing.T) {
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(io.Discard)
 	withTimetable(t, func(tt *timetable) {
 		tt.store = darkQueue{tt.store}
 		tt.runFor(oneDay, tt.queue(job.Schedule{Cron: "7 9 * * *"}))

@@ -14,6 +14,12 @@ import (
 	"github.com/weirkit/weir/store"
 )
 
+// The cron that starts a RunDue is not exactly on the store's time.
+const (
+	earlyCron = 5 * time.Second // the call stays for a start that is this near
+	lateCron  = 5 * time.Minute // a new schedule begins this long before the call
+)
+
 // A plan is a schedule that a queue keeps to.
 type plan struct {
 	entry     cron.Entry
@@ -46,8 +52,8 @@ func (q *Queue) addPlan(p *plan) error {
 }
 
 // tick adds the jobs that are due. It returns how long until the next is, and how
-// long until all that it added can be claimed, which is their jitter.
-func (q *Queue) tick(ctx context.Context) (idle, jitter time.Duration, err error) {
+// long a drain should stay for them. fromCron marks the first tick of a drain.
+func (q *Queue) tick(ctx context.Context, fromCron bool) (idle, stay time.Duration, err error) {
 	q.mu.Lock()
 	plans := q.scheduler.plans
 	q.mu.Unlock()
@@ -62,27 +68,33 @@ func (q *Queue) tick(ctx context.Context) (idle, jitter time.Duration, err error
 		return idle, 0, err
 	}
 	read := time.Now()
+	var early, late time.Duration
+	if fromCron {
+		early, late = earlyCron, lateCron
+	}
 	for _, p := range plans {
 		if !p.next.After(now) {
-			delay, failure := q.follow(ctx, p, now)
+			jitter, failure := q.follow(ctx, p, now, late)
 			// A memo that cannot be read must not stop the other schedules.
-			jitter, err = max(jitter, delay), cmp.Or(err, failure)
+			stay, err = max(stay, jitter), cmp.Or(err, failure)
 			if errors.Is(failure, store.ErrUnavailable) || ctx.Err() != nil {
 				break
 			}
 		}
-		if p.next.After(now) {
-			idle = min(idle, p.next.Sub(now)-time.Since(read))
+		if wait := p.next.Sub(now); wait > 0 {
+			if idle = min(idle, wait-time.Since(read)); wait <= early {
+				stay = max(stay, wait)
+			}
 		}
 	}
-	return idle, jitter, err
+	return idle, stay, err
 }
 
 // follow adds p's latest occurrence unless someone has, and returns its jitter. If
-// the occurrence is held, p stays due.
-func (q *Queue) follow(ctx context.Context, p *plan, now time.Time) (jitter time.Duration, err error) {
+// the occurrence is held, p stays due. A new series begins late before now.
+func (q *Queue) follow(ctx context.Context, p *plan, now time.Time, late time.Duration) (jitter time.Duration, err error) {
 	reached := now.Add(-p.entry.Delay)
-	last, err := q.lastOccurrence(ctx, p, reached)
+	last, err := q.lastOccurrence(ctx, p, reached.Add(-late))
 	if err != nil {
 		return 0, err
 	}
@@ -108,10 +120,10 @@ func (q *Queue) follow(ctx context.Context, p *plan, now time.Time) (jitter time
 }
 
 // lastOccurrence returns how far p's series has come. At the first look, a series
-// that is new or had another expression starts from reached: moving a job from 09:00
+// that is new or had another expression starts from begin: moving a job from 09:00
 // to 09:07 at noon must not run it again. Only the first look does so, or the old and
 // the new replicas of a deploy would pass over each other's runs.
-func (q *Queue) lastOccurrence(ctx context.Context, p *plan, reached time.Time) (time.Time, error) {
+func (q *Queue) lastOccurrence(ctx context.Context, p *plan, begin time.Time) (time.Time, error) {
 	expr := p.entry.Spec.String() + " " + p.entry.Spec.Zone().String()
 	for {
 		m, err := q.readSeries(ctx, p.series())
@@ -121,10 +133,10 @@ func (q *Queue) lastOccurrence(ctx context.Context, p *plan, reached time.Time) 
 		m.value.Cron = expr
 		if !p.next.IsZero() {
 			// The store has lost the memo, and with it any job, but not this run.
-			reached = p.next.Add(-p.entry.Delay - time.Second)
+			begin = p.next.Add(-p.entry.Delay - time.Second)
 		}
-		if reached.After(m.value.Last) {
-			m.value.Last = reached.UTC()
+		if begin.After(m.value.Last) {
+			m.value.Last = begin.UTC()
 		}
 		if ok, err := q.store.PutJobs(ctx, m.write(store.MaxWait)); err != nil || ok {
 			return m.value.Last, err

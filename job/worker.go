@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -18,60 +19,23 @@ const (
 	maxClaim    = 100
 )
 
-// A Summary says what one call of [Queue.RunDue] came to.
-type Summary struct {
-	// Done counts the jobs that finished.
-	Done int
-	// Dead counts those that became dead letters.
-	Dead int
-	// Waiting counts those that were claimed and are left for a later call.
-	Waiting int
-	// Retries counts the failed runs that were given another attempt.
-	Retries int
-}
-
-// String returns a line such as "3 done, 1 dead, 0 waiting, 4 retries".
-func (s Summary) String() string {
-	return fmt.Sprintf("%d done, %d dead, %d waiting, %d retries", s.Done, s.Dead, s.Waiting, s.Retries)
-}
-
 // Run runs jobs until ctx ends. It then waits for the running functions to
 // return, hands their jobs back without using an attempt, and returns nil.
 //
 // It returns an error only for a wrong option or definition. A store that fails
 // is reported as a [FaultEvent], and tried again.
-func (q *Queue) Run(ctx context.Context) error {
-	_, err := q.work(ctx, false)
-	return err
-}
-
-// RunDue runs the jobs that are due and returns, for a program that cron starts.
-// It stays for its jobs' retries and waits that are shorter than
-// [Options.LongWait], for retried dead letters that await their turn, and for the
-// [Schedule.Jitter] of the runs that it adds.
-//
-// A job that fails is no error here: see [Summary.Dead]. The error is that of
-// the store or of ctx, and the summary then says how far the call came.
-func (q *Queue) RunDue(ctx context.Context) (Summary, error) { return q.work(ctx, true) }
+func (q *Queue) Run(ctx context.Context) error { return q.work(ctx, nil) }
 
 // A worker is one call of Run or RunDue.
 type worker struct {
 	q       *Queue
-	drain   bool // return when nothing is due
+	drain   *drain // nil under Run
 	results chan result
 	active  int
-	summary Summary
-	err     error
-
-	// For a drain: the jobs handed back, and until when to stay for each.
-	left map[string]time.Time
-	// A job can be claimed again before its last result is in, so owners has the
-	// latest claim of each that is active.
-	owners map[string]uint64
+	err     error // what ends a drain
 
 	ticked    bool
 	nextTick  time.Time
-	jitterEnd time.Time // a drain stays for the jitter of the jobs that it added
 	nextDepth time.Time
 	depths    map[string]bool // the names last reported
 
@@ -85,11 +49,12 @@ type result struct {
 	owner   uint64
 	outcome Outcome
 	stay    time.Time // until when a drain stays for the job, or zero
+	held    time.Time // when it found another run of its schedule unfinished, or zero
 	series  bool
 	err     error
 }
 
-func (q *Queue) work(ctx context.Context, drain bool) (Summary, error) {
+func (q *Queue) work(ctx context.Context, d *drain) error {
 	q.mu.Lock()
 	err := q.fault
 	if err == nil && len(q.names) == 0 && len(q.scheduler.plans) == 0 {
@@ -97,30 +62,23 @@ func (q *Queue) work(ctx context.Context, drain bool) (Summary, error) {
 	}
 	q.mu.Unlock()
 	if err != nil {
-		return Summary{}, err
+		return err
 	}
-	w := &worker{
-		q: q, drain: drain, results: make(chan result, maxClaim),
-		left: map[string]time.Time{}, owners: map[string]uint64{}, turns: map[string]time.Time{},
-	}
+	w := &worker{q: q, drain: d, results: make(chan result, maxClaim), turns: map[string]time.Time{}}
 	for more := true; more && ctx.Err() == nil && w.err == nil; {
 		more = w.round(ctx)
 	}
 	for w.active > 0 {
 		w.collect(<-w.results)
 	}
-	if !drain {
-		return Summary{}, nil
+	if d == nil {
+		return nil
 	}
 	if w.err == nil && ctx.Err() == nil {
 		w.nextDepth = time.Time{}
 		w.reportDepth(ctx)
 	}
-	w.summary.Waiting = len(w.left)
-	if w.err == nil {
-		w.err = ctx.Err()
-	}
-	return w.summary, w.err
+	return cmp.Or(w.err, ctx.Err())
 }
 
 // round starts what is due and waits for a reason to look again. It reports
@@ -137,13 +95,8 @@ func (w *worker) round(ctx context.Context) bool {
 	if w.err != nil {
 		return false
 	}
-	if w.drain && w.active == 0 {
-		stay := w.jitterEnd
-		for _, until := range w.left {
-			if until.After(stay) {
-				stay = until
-			}
-		}
+	if w.drain != nil && w.active == 0 {
+		stay := w.drain.end()
 		if !stay.After(began) {
 			return false
 		}
@@ -168,14 +121,14 @@ func (w *worker) round(ctx context.Context) bool {
 // tick lets the schedules add what is due, and returns the time until they next will.
 func (w *worker) tick(ctx context.Context) time.Duration {
 	if !w.ticked || !time.Now().Before(w.nextTick) {
-		idle, jitter, err := w.q.tick(ctx)
+		idle, stay, err := w.q.tick(ctx, w.drain != nil && w.nextTick.IsZero())
 		if err != nil {
 			w.fail(ctx, "schedule", err)
 		}
 		// A queue with no schedules asks again each round, which costs no store call.
 		w.ticked, w.nextTick = idle != longestIdle, time.Now().Add(idle)
-		if end := time.Now().Add(jitter + 10*time.Millisecond); jitter > 0 && end.After(w.jitterEnd) {
-			w.jitterEnd = end
+		if w.drain != nil && stay > 0 {
+			w.drain.scheduled = later(w.drain.scheduled, pastDue(stay))
 		}
 	}
 	return time.Until(w.nextTick)
@@ -194,8 +147,9 @@ func (w *worker) claim(ctx context.Context, most int) (time.Duration, <-chan str
 	}
 	for _, j := range c.Jobs {
 		w.active++
-		delete(w.left, j.ID)
-		w.owners[j.ID] = j.Owner
+		if w.drain != nil {
+			w.drain.claimed(&j)
+		}
 		go func() {
 			r := w.execute(ctx, j, sent)
 			r.id, r.owner = j.ID, j.Owner
@@ -215,41 +169,25 @@ func (w *worker) claim(ctx context.Context, most int) (time.Duration, <-chan str
 	return next, c.Changed
 }
 
+// fail reports a fault of the store, which a drain also returns.
 func (w *worker) fail(ctx context.Context, op string, err error) {
-	if ctx.Err() == nil {
-		w.q.reportFault(ctx, op, err)
-		if w.drain && w.err == nil {
-			w.err = err
+	if ctx.Err() != nil {
+		return
+	}
+	if w.drain != nil {
+		if w.err = cmp.Or(w.err, err); w.q.observer == nil {
+			return // it need not be logged as well
 		}
 	}
+	w.q.reportFault(ctx, op, err)
 }
 
 func (w *worker) collect(r result) {
 	w.active--
-	latest := w.owners[r.id] == r.owner
-	if latest {
-		delete(w.owners, r.id)
-	}
 	w.ticked = w.ticked && !r.series
-	if !w.drain {
-		return
-	}
-	if w.err == nil {
-		w.err = r.err
-	}
-	switch r.outcome {
-	case OutcomeDone:
-		w.summary.Done++
-	case OutcomeDead:
-		w.summary.Dead++
-	case OutcomeLost:
-	case OutcomeRetry:
-		w.summary.Retries++
-		fallthrough
-	default:
-		if latest {
-			w.left[r.id] = r.stay
-		}
+	if w.drain != nil {
+		w.err = cmp.Or(w.err, r.err)
+		w.drain.collect(r)
 	}
 }
 

@@ -115,9 +115,11 @@ func (e DeadLetterEvent) LogValue() slog.Value {
 	return slog.GroupValue(attrs...)
 }
 
-// checkReplay refuses a replay that would not be the request that was kept.
+// checkReplay refuses a replay that would not be the request that was kept. Only
+// a transport that keeps letters, or has nothing beneath it that could still add a
+// credential, can tell.
 func (t *Transport) checkReplay(req *http.Request) error {
-	if t.opts.DeadLetters == nil {
+	if t.opts.DeadLetters == nil && !httpletter.AddsNothing(t.base) {
 		return nil
 	}
 	return weir.Permanent(httpletter.CheckReplay(req))

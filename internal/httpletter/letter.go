@@ -12,6 +12,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/weirkit/weir/internal/jobrecord"
 	"github.com/weirkit/weir/store"
 )
 
@@ -46,11 +47,11 @@ type binaryText struct {
 // MarshalJSON implements [json.Marshaler].
 func (t Text) MarshalJSON() ([]byte, error) {
 	if utf8.ValidString(string(t)) {
-		if plain, err := marshal(string(t)); err != nil || len(plain) < len(t)*4/3+1024 {
+		if plain, err := jobrecord.JSON(string(t)); err != nil || len(plain) < len(t)*4/3+1024 {
 			return plain, err
 		}
 	}
-	return marshal(binaryText{[]byte(t)})
+	return jobrecord.JSON(binaryText{[]byte(t)})
 }
 
 // UnmarshalJSON implements [json.Unmarshaler].
@@ -64,16 +65,8 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-func marshal[T Letter | binaryText | string](v T) ([]byte, error) {
-	var b bytes.Buffer
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(b.Bytes(), []byte("\n")), err
-}
-
 // Encode returns the stored form.
-func (l Letter) Encode() ([]byte, error) { return marshal(l) }
+func (l Letter) Encode() ([]byte, error) { return jobrecord.JSON(l) }
 
 // Decode reads the stored form. Its error matches [store.ErrFormat].
 func Decode(data []byte) (Letter, error) {
@@ -109,6 +102,15 @@ func (l Letter) Request(ctx context.Context) (*http.Request, error) {
 
 // Replaying reports whether ctx is that of a request from [Letter.Request].
 func Replaying(ctx context.Context) bool { return ctx.Value(replayKey{}) != nil }
+
+// AddsNothing reports whether rt is known to send a request's URL as it is.
+func AddsNothing(rt http.RoundTripper) bool {
+	if rt == nil {
+		rt = http.DefaultTransport
+	}
+	_, plain := rt.(*http.Transport)
+	return plain
+}
 
 // CheckReplay refuses a replayed write that still lacks a query parameter which was
 // taken for a credential. It may have been none, and DELETE /cache is not DELETE
