@@ -103,7 +103,10 @@ func (a *Advice) readFailure(status int, h http.Header, body errorBody, now time
 	case http.StatusTooManyRequests, statusCalmDown:
 		a.Throttled = true
 	case http.StatusForbidden:
-		a.Throttled = spent || hinted || body.limited || body.spent || body.speaksOfLimit()
+		a.Throttled = spent || hinted || body.limited || body.speaksOfLimit()
+		// With this status and no more said, a quota is one of a day, or of storage.
+		body.spent = body.spent || body.overQuota && !a.Throttled
+		a.Throttled = a.Throttled || body.spent
 	case http.StatusBadRequest: // it may be a plain mistake in the request that used up a quota
 		a.Throttled = body.limited
 	}
@@ -118,7 +121,7 @@ func (a *Advice) readFailure(status int, h http.Header, body errorBody, now time
 
 	waits := a.Throttled || a.Retry || status >= http.StatusInternalServerError
 	if !hinted && waits {
-		wait, hinted = body.retryAfter(now)
+		wait, hinted = retryAfter(body.header, now)
 	}
 	if hinted && waits {
 		a.Wait, a.HasWait = wait, true
@@ -177,14 +180,18 @@ func parseWaits(value, date string, now time.Time) (wait time.Duration, ok bool)
 	return wait, true
 }
 
-// bareReset reads a reset that comes with no count of what remains.
-func bareReset(h http.Header, now time.Time) (time.Duration, bool) {
-	for _, prefix := range plainPrefixes {
-		if reset, ok := parseWait(h.Get(prefix+"Reset"), first(h["Date"]), now); ok && reset > 0 && h[prefix+"Remaining"] == nil {
-			return reset, true
+// bareReset reads a reset that comes with no usable count of what remains: none, or
+// one that has gone below zero. Of several it takes the latest.
+func bareReset(h http.Header, now time.Time) (wait time.Duration, ok bool) {
+	for name, values := range h {
+		prefix, isReset := strings.CutSuffix(name, "Reset")
+		if !isReset || !strings.HasSuffix(fold(prefix), "ratelimit") || new(Quota).count(h.Get(prefix+"Remaining"), h.Get(prefix+"Limit")) {
+			continue
 		}
+		reset, _ := parseWait(first(values), first(h["Date"]), now)
+		wait = max(wait, reset)
 	}
-	return 0, false
+	return wait, wait > 0
 }
 
 // shouldRetry reads a header such as X-Should-Retry. A no wins over a yes.

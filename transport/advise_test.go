@@ -66,3 +66,27 @@ func TestAdviseReadsEachProvider(t *testing.T) {
 		}
 	}
 }
+
+// A Date is read as time.Parse reads it, but for the name of the day, which adds nothing.
+func FuzzDate(f *testing.F) {
+	for month := range 12 {
+		f.Add(time.Date(2028, time.Month(month+1), 20+month, 2*month, 5*month, 59, 0, time.UTC).Format(http.TimeFormat))
+	}
+	for _, date := range []string{"29 Feb 2028 23:59:59", "29 Feb 2026 12:00:00", "00 Mar 2026 12:00:00", "10 ar  2026 12:00:00", "10 Mar 2026 24:00:00", "10 Mar 2026 12:0x:00"} {
+		f.Add("Tue, " + date + " GMT")
+	}
+	f.Fuzz(func(t *testing.T, date string) {
+		if len(date) != len(http.TimeFormat) || date[3:5] != ", " || !strings.HasSuffix(date, " GMT") {
+			return
+		}
+		date = "Tue" + date[3:]
+		from, err := time.Parse(http.TimeFormat, date)
+		if err != nil {
+			from = noon
+		}
+		resp := &http.Response{StatusCode: 429, Header: http.Header{"Date": {date}, "Retry-After": {from.Add(time.Minute).Format(time.RFC3339)}}}
+		if got := transport.Advise(resp, noon).Wait; got != time.Minute && from.Year() < 9999 {
+			t.Errorf("a minute after %q is %v away", date, got)
+		}
+	})
+}

@@ -40,7 +40,7 @@ func (t *Transport) send(a *attempt) {
 	ctx := a.req.Context()
 	var p pass
 	if a.err = ctx.Err(); a.err == nil {
-		p, a.err = t.admit(a)
+		a.err = t.admit(a, &p)
 	}
 	if a.err != nil {
 		closeBody(a.req)
@@ -94,9 +94,7 @@ func (t *Transport) advise(resp *http.Response, req *http.Request, quotas []Quot
 	}
 	if t.quotas != nil {
 		for i := range quotas {
-			if q := &quotas[i]; !q.concurrent && q.Remaining >= 0 {
-				readings = append(readings, q.reading())
-			}
+			readings = quotas[i].appendReading(readings)
 		}
 		p.ticket.Return(t.outcomeOf(resp.StatusCode, &advice), readings)
 	}

@@ -3,20 +3,21 @@ package transport
 import (
 	"bytes"
 	"encoding/json"
+	"html"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 )
 
 // An errorBody is what the body of a failed response says. Providers nest their
 // fields as they please, so each is found by its name alone.
 type errorBody struct {
-	message string
-	limited bool // a code says that this is a rate limit
-	spent   bool // a code says that an allowance is used up, which no short wait cures
+	message   string
+	limited   bool // a code says that this is a rate limit
+	spent     bool // a code says that an allowance is used up, which no short wait cures
+	overQuota bool // a code speaks of a quota, which may be either
 
 	header http.Header // hints, and the quota headers that a gateway passes on
 
@@ -27,7 +28,12 @@ const maxBodyDepth = 8
 
 func readErrorBody(text []byte) (b errorBody) {
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
-	if len(text) == 0 || text[0] == '<' {
+	if len(text) == 0 {
+		return b
+	}
+	if text[0] == '<' { // HTML says nothing of use, and XML has two elements that do
+		b.text("code", element(text, "Code"), 0)
+		b.text("message", element(text, "Message"), 0)
 		return b
 	}
 	if text[0] != '{' && text[0] != '[' {
@@ -44,6 +50,13 @@ func readErrorBody(text []byte) (b errorBody) {
 		b.walk("", value, 0)
 	}
 	return b
+}
+
+// element returns the text of the first XML element of a name, or "".
+func element(text []byte, name string) string {
+	_, text, _ = bytes.Cut(text, []byte("<"+name+">"))
+	text, _, _ = bytes.Cut(text, []byte("<"))
+	return html.UnescapeString(string(text))
 }
 
 func (b *errorBody) walk(name string, value any, depth int) {
@@ -89,18 +102,17 @@ func (b *errorBody) text(name, value string, depth int) {
 	}
 	// Only codes count here. A message may mention billing in a refusal that passes in seconds.
 	code := fold(value)
-	has := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(code, word) })
-	}
-	b.limited = b.limited || has("ratelimited", "ratelimitexceeded", "requestlimitexceeded", "throttl", "toomanyrequests", "resourceexhausted")
-	b.spent = b.spent || has("insufficientquota", "insufficientcredit", "insufficientbalance", "spendlimit", "spendinglimit", "hardlimit", "dailylimitexceeded")
+	b.limited = b.limited || containsAny(code, "ratelimited", "ratelimitexceeded", "requestlimitexceeded", "throttl", "toomanyrequests", "resourceexhausted")
+	b.spent = b.spent || containsAny(code, "insufficientquota", "insufficientcredit", "insufficientbalance", "spendlimit", "spendinglimit", "hardlimit", "dailylimitexceeded")
+	b.overQuota = b.overQuota || containsAny(code, "quotaexceeded")
 }
 
-func (b *errorBody) retryAfter(now time.Time) (time.Duration, bool) { return retryAfter(b.header, now) }
-
 func (b *errorBody) speaksOfLimit() bool {
-	message := strings.ToLower(b.message)
-	return strings.Contains(message, "secondary rate limit") || strings.Contains(message, "rate limit exceeded") || strings.Contains(message, "too many requests")
+	return containsAny(fold(b.message), "secondaryratelimit", "ratelimitexceeded", "ratelimitreached", "ratelimited", "requestlimitreached", "toomanyrequests")
+}
+
+func containsAny(text string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
 // fold leaves the letters of a name, in lower case.

@@ -84,6 +84,7 @@ type Options struct {
 	// Sign is called with a copy of each attempt after its waits, just before it
 	// leaves, and may change its header and URL. It may read the body, which is a
 	// copy too, or empty for a stream that cannot be replayed. An error is final.
+	// It also sees each hop of a redirect, so check the host before you add a secret.
 	Sign func(*http.Request) error
 
 	// DeadLetters keeps the requests that the transport gives up on, so that they can

@@ -27,9 +27,9 @@ type charged struct {
 
 // admit waits until an attempt may leave. The rules come last, so that requests
 // which a pause has gathered still leave at the declared pace.
-func (t *Transport) admit(a *attempt) (p pass, err error) {
+func (t *Transport) admit(a *attempt, p *pass) error {
 	if t.quotas == nil && len(t.rules) == 0 {
-		return p, nil
+		return nil
 	}
 	ctx := a.req.Context()
 	if a.key == "" {
@@ -37,39 +37,62 @@ func (t *Transport) admit(a *attempt) (p pass, err error) {
 	}
 	charges, err := t.chargesOf(a.req, a.key)
 	if err != nil {
-		return p, err
+		return err
+	}
+	if t.quotas == nil {
+		_, err = t.decide(a, p, charges)
+		return err
+	}
+	// A request counts as in flight once it has a ticket. So where each has a line of
+	// its own, it stands in that first, or one long line would hold up the others.
+	early := t.keyed()
+	if early {
+		if _, err := t.decide(a, p, charges); err != nil {
+			return err
+		}
 	}
 	for {
-		if t.quotas != nil {
-			if p.ticket, err = t.enter(a); err != nil {
-				return p, err
-			}
-			a.degraded = p.ticket.Degraded
+		held, err := t.enter(a, p)
+		if early && (held || err != nil) { // the charge is for a time that has passed
+			t.refund(ctx, p)
 		}
-		if len(charges) == 0 {
-			return p, nil
+		if err != nil || len(charges) == 0 || early && !held {
+			return err
 		}
-		d, err := t.limiter.Decide(ctx, weir.Request{Charges: charges, MaxWait: t.opts.MaxWait, OnStoreFailure: t.opts.OnStoreFailure})
-		if err == nil && !d.Allowed {
-			err = refusalOf(ctx, &d)
+		early = false
+		held, err = t.decide(a, p, charges)
+		if err == nil && (!held || !p.ticket.Overtaken(ctx)) {
+			return nil
 		}
-		p.charged, a.degraded = &charged{d.Receipt(), charges}, a.degraded || d.Degraded
-		if err == nil && (d.Waited == 0 || t.quotas == nil || !p.ticket.Overtaken(ctx)) {
-			return p, nil
-		}
-		if t.abandon(ctx, &p); err != nil {
-			return p, err
+		if t.abandon(ctx, p); err != nil {
+			return err
 		}
 	}
 }
 
-func (t *Transport) enter(a *attempt) (quota.Ticket, error) {
+// enter waits for the provider's quota, and reports whether that took any time.
+func (t *Transport) enter(a *attempt, p *pass) (held bool, err error) {
 	ctx := a.req.Context()
-	ticket, wait, err := t.quotas.Enter(ctx, a.key, a.req)
-	if t.observer != nil && !wait.Start.IsZero() {
+	wait, err := t.quotas.Enter(ctx, a.key, a.req, &p.ticket)
+	held, a.degraded = !wait.Start.IsZero(), a.degraded || p.ticket.Degraded
+	if t.observer != nil && held {
 		t.observer.Observe(ctx, weir.WaitEvent{Reason: wait.Reason, Start: wait.Start, Duration: time.Since(wait.Start), Err: err})
 	}
-	return ticket, err
+	return held, err
+}
+
+// decide waits for the rules, and reports whether that took any time.
+func (t *Transport) decide(a *attempt, p *pass, charges []policy.Charge) (held bool, err error) {
+	ctx := a.req.Context()
+	d, err := t.limiter.Decide(ctx, weir.Request{Charges: charges, MaxWait: t.opts.MaxWait, OnStoreFailure: t.opts.OnStoreFailure})
+	if err != nil {
+		return false, err
+	}
+	if !d.Allowed {
+		return false, refusalOf(ctx, &d)
+	}
+	p.charged, a.degraded = &charged{d.Receipt(), charges}, a.degraded || d.Degraded
+	return d.Waited > 0, nil
 }
 
 // abandon gives back the pass of an attempt that will not be sent. If the store
@@ -78,8 +101,13 @@ func (t *Transport) abandon(ctx context.Context, p *pass) {
 	if t.quotas != nil {
 		p.ticket.Return(quota.Outcome{Kind: quota.Unsent}, nil)
 	}
+	t.refund(ctx, p)
+}
+
+func (t *Transport) refund(ctx context.Context, p *pass) {
 	if p.charged != nil {
 		_ = t.limiter.Refund(ctx, p.charged.receipt)
+		p.charged = nil
 	}
 }
 
@@ -137,6 +165,10 @@ func withSpareBody(req *http.Request, f func(*http.Request) error) error {
 		req.Body = spare
 	}
 	return f(req)
+}
+
+func (t *Transport) keyed() bool {
+	return slices.ContainsFunc(t.rules, func(r rule) bool { return r.Key != nil })
 }
 
 func (t *Transport) metered() bool {

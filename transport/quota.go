@@ -24,15 +24,33 @@ type Quota struct {
 
 	scope      quota.Scope
 	weighted   bool // it counts something other than requests
-	concurrent bool // it counts requests in progress, and is out of date on arrival
+	concurrent bool // it counts requests in progress, so Remaining is out of date on arrival
 }
 
-func (q *Quota) reading() quota.Reading {
-	reset, _ := believed(q.Reset)
-	return quota.Reading{
+// count sets Remaining and Limit from their texts, and reports whether they describe
+// a quota. Providers say "0 of 0" where they have none.
+func (q *Quota) count(remaining, limit string) (ok bool) {
+	var stated bool
+	q.Remaining, ok = parseCount(remaining)
+	q.Limit, stated = parseCount(limit)
+	return ok && (!stated || q.Limit > 0 || q.Remaining > 0)
+}
+
+// appendReading appends what q tells of the requests that may follow, if anything.
+func (q *Quota) appendReading(readings []quota.Reading) []quota.Reading {
+	r := quota.Reading{
 		ID: quota.Hash(q.Name), Scope: q.scope, Weighted: q.weighted,
-		Limit: min(max(q.Limit, 0), policy.MaxAmount), Remaining: min(q.Remaining, policy.MaxAmount), Reset: reset,
+		Limit: min(max(q.Limit, 0), policy.MaxAmount), Remaining: min(q.Remaining, policy.MaxAmount),
 	}
+	switch {
+	case q.Remaining < 0, q.concurrent && r.Limit == 0:
+		return readings
+	case q.concurrent: // what is in flight is taken from the whole
+		r.Remaining = r.Limit
+	default:
+		r.Reset, _ = believed(q.Reset)
+	}
+	return append(readings, r)
 }
 
 // maxQuotas bounds what is read from one response.
@@ -62,7 +80,7 @@ func readQuotas(quotas []Quota, h http.Header, now time.Time) []Quota {
 		}
 		switch name {
 		case "Content-Type", "Content-Length", "Content-Encoding", "Cache-Control", "Connection", "Etag", "Last-Modified", "Link",
-			"Server", "Set-Cookie", "Strict-Transport-Security", "Vary", "X-Content-Type-Options", "X-Request-Id":
+			"Server", "Set-Cookie", "Strict-Transport-Security", "Vary", "X-Content-Type-Options", "X-Request-Id", "X-Ratelimit-Used":
 		case "X-Ratelimit-Remaining":
 			plain.remaining = values
 		case "X-Ratelimit-Limit":
@@ -134,11 +152,11 @@ func (f *family) gather(fields []field, before, after string) {
 				f.remaining = member.values
 			case "Limit", "Max", "Total":
 				f.limit = member.values
-			case "Reset", "Resets":
+			case "Reset", "Resets", "Reset-At", "Reset-Time", "Reset-Timestamp":
 				f.reset = member.values
 			case "Reset-After":
 				f.resetAfter = value
-			case "Reset-Ms", "Reset-After-Ms", "Interval-Milliseconds":
+			case "Reset-Ms", "Reset-After-Ms", "Interval-Ms", "Interval-Milliseconds":
 				f.millis = value
 			case "Reset-In", "Reset-Seconds", "Interval-Seconds":
 				f.seconds = value
@@ -165,23 +183,16 @@ func (f *family) read(quotas []Quota, fields []field, before, after, date string
 	if f.resource != "" {
 		q.Name, q.scope = q.Name+f.resource, f.scope
 	}
-	var ok bool
 	if len(f.remaining) == 1 && strings.IndexByte(f.remaining[0], ',') < 0 {
-		if q.Remaining, ok = parseCount(f.remaining[0]); !ok {
+		if !q.count(f.remaining[0], first(f.limit)) {
 			return quotas
 		}
-		q.Limit, _ = parseCount(first(f.limit))
 		q.Reset = f.wait(date, now)
 		return append(quotas, q)
 	}
 	for i := 0; len(quotas) < maxQuotas && i < maxQuotas; i++ { // each header lists several quotas
-		remaining := item(f.remaining, i)
-		limit := item(f.limit, i)
-		reset := item(f.reset, i)
-		q.Limit, ok = parseCount(limit)
-		unlimited := ok && q.Limit == 0
-		if q.Remaining, ok = parseCount(remaining); ok && !unlimited {
-			q.Reset, _ = parseWait(reset, date, now)
+		if q.count(item(f.remaining, i), item(f.limit, i)) {
+			q.Reset, _ = parseWait(item(f.reset, i), date, now)
 			quotas = append(quotas, q)
 			q.Name += "'"
 		}

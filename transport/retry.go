@@ -173,7 +173,7 @@ func (t *Transport) plan(a *attempt, inJob bool) (wait weir.WaitEvent, ok bool) 
 	if hinted {
 		// The hint gets the jitter of the step that it replaces, in proportion.
 		jitter := float64(wait.Duration-least) / float64(max(least, 1))
-		least = a.advice.Wait
+		least = max(a.advice.Wait, min(least, t.opts.MaxPause, roundedAway(a)))
 		wait.Reason, wait.Duration = weir.WaitHeader, least+min(time.Duration(jitter*float64(least)), time.Second, t.opts.MaxPause-least)
 	}
 	ctx := a.req.Context()
@@ -189,6 +189,15 @@ func (t *Transport) plan(a *attempt, inJob bool) (wait weir.WaitEvent, ok bool) 
 		Charges: []policy.Charge{t.opts.RetryBudget.Charge(hostOf(a.req), 1)}, OnStoreFailure: t.opts.OnStoreFailure,
 	})
 	return wait, err == nil && d.Allowed
+}
+
+// roundedAway returns the least wait after a hint of 0. A provider that rounds down
+// says that for most of a second, in which every retry would be used up.
+func roundedAway(a *attempt) time.Duration {
+	if a.advice.Wait > 0 {
+		return 0
+	}
+	return time.Duration(min(a.resend, 2)) * time.Second / 2
 }
 
 func (t *Transport) sleep(ctx context.Context, wait weir.WaitEvent) error {

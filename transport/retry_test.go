@@ -274,3 +274,16 @@ func TestRetryThatMeetsALongerPauseGivesItsLastResponse(t *testing.T) {
 		}
 	})
 }
+
+func TestHintOfZeroDoesNotUseUpTheRetriesAtOnce(t *testing.T) {
+	bubble(t, "it may be most of a second, rounded down", func(t *testing.T) {
+		up := always(429, "Retry-After", "0")
+		fetch(t, transport.New(up, &transport.Options{Backoff: steady(5*sec, 4)}), "/").want(t, 429)
+		up.wantTimes(t, 0, 0, 500*ms, 1500*ms, 2500*ms)
+	})
+	bubble(t, "but the wait is no longer than the backoff's", func(t *testing.T) {
+		up := always(429, "Retry-After", "0")
+		fetch(t, transport.New(up, &transport.Options{Backoff: steady(10*ms, 3)}), "/").want(t, 429)
+		up.wantTimes(t, 0, 0, 10*ms, 20*ms)
+	})
+}

@@ -95,6 +95,9 @@ func parseTime(text string) (time.Time, bool) {
 	if text == "" {
 		return time.Time{}, false
 	}
+	if t, ok := parseDate(text); ok {
+		return t, true
+	}
 	for _, layout := range [...]string{
 		http.TimeFormat, time.RFC3339, "2006-01-02T15:04Z07:00", time.RFC1123Z, "Mon, 02 Jan 2006 15:04:05 UTC", "Monday, 02-Jan-06 15:04:05 GMT", time.ANSIC,
 		"2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 UTC",
@@ -104,6 +107,25 @@ func parseTime(text string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+// parseDate reads the usual form of [http.TimeFormat], several times as fast as
+// time.Parse: most responses that report a quota need their Date read.
+func parseDate(text string) (time.Time, bool) {
+	if len(text) != len(http.TimeFormat) || text[3:5] != ", " || text[25:] != " GMT" {
+		return time.Time{}, false
+	}
+	month := strings.Index(" Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", text[7:11])
+	ok := month%4 == 0 && text[11] == ' ' && text[16] == ' ' && text[19] == ':' && text[22] == ':'
+	pair := func(i, most int) int {
+		tens, ones := text[i]-'0', text[i+1]-'0'
+		n := int(tens)*10 + int(ones)
+		ok = ok && ones <= 9 && n <= most
+		return n
+	}
+	day := pair(5, 31)
+	t := time.Date(pair(12, 99)*100+pair(14, 99), time.Month(month/4+1), day, pair(17, 23), pair(20, 59), pair(23, 59), 0, time.UTC)
+	return t, ok && day > 0 && (day <= 28 || t.Day() == day)
 }
 
 func first(values []string) string {

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirkit/weir"
@@ -18,14 +17,16 @@ import (
 // about as much as one request, and a process never races against itself.
 type Gate struct {
 	table *Table
+	key   string
 	owner uint32
-	users atomic.Int32
 
 	// turn is held for a round on a store, and guards note.
 	turn chan struct{}
 	note note
 
 	mu      sync.Mutex
+	users   int  // those who wait, or hold a ticket
+	swept   bool // it has left the table
 	record  record
 	waiters []*waiter // only a round removes any
 	waiting int       // of them, those who have not left
@@ -78,12 +79,12 @@ type Wait struct {
 	Reason weir.WaitReason
 }
 
-// Enter waits until a request on key may leave. If the provider's pause is longer
+// Enter waits until a request on key may leave, and sets ticket. If the provider's pause is longer
 // than the maximum or the context allows, it fails at once with a
 // [*weir.LimitedError] that names the host.
-func (t *Table) Enter(ctx context.Context, key string, req *http.Request) (Ticket, Wait, error) {
-	g := t.gate(key)
-	g.mu.Lock()
+func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket *Ticket) (Wait, error) {
+	g := t.lock(key)
+	g.users++
 	if t.store == nil && g.waiting == 0 {
 		now := t.now()
 		g.record.tidy(g.owner, now)
@@ -93,23 +94,25 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request) (Ticke
 			route = routeOf(req.Method, req.URL.Path)
 		}
 		if v := g.record.judge(route, &t.rules, now); v.again == 0 {
-			s := g.record.take(route, v, &t.rules, g.owner, now)
+			*ticket = Ticket{gate: g, req: req, stub: g.record.take(route, v, &t.rules, g.owner, now), unrouted: unrouted}
 			g.mu.Unlock()
-			return Ticket{gate: g, req: req, stub: s, unrouted: unrouted}, Wait{}, nil
+			return Wait{}, nil
 		}
 	}
+	defer g.mu.Unlock()
 	p, wait := g.queue(ctx, routeOf(req.Method, req.URL.Path))
 	if p.admits() {
-		return Ticket{gate: g, req: req, stub: p.stub, Degraded: p.degraded}, wait, nil
+		*ticket = Ticket{gate: g, req: req, stub: p.stub, Degraded: p.degraded}
+		return wait, nil
 	}
-	g.users.Add(-1)
+	g.users--
 	if p.pause > 0 {
 		p.err = &weir.LimitedError{Limit: req.URL.Host, RetryAt: time.Now().Add(p.pause), Err: p.err}
 	}
-	return Ticket{}, wait, p.err
+	return wait, p.err
 }
 
-// queue is called with mu held, and releases it.
+// queue is called with mu held, which it may release meanwhile.
 func (g *Gate) queue(ctx context.Context, req request) (plan, Wait) {
 	w := &waiter{request: req}
 	w.deadline, _ = ctx.Deadline()
@@ -127,7 +130,6 @@ func (g *Gate) queue(ctx context.Context, req request) (plan, Wait) {
 		}
 		g.mu.Lock()
 	}
-	defer g.mu.Unlock()
 	if w.paced && !wait.Start.IsZero() {
 		wait.Reason = weir.WaitPace
 	}
@@ -152,17 +154,21 @@ func (g *Gate) dismiss(w *waiter) {
 // shares the store can know.
 func (t *Ticket) Return(o Outcome, readings []Reading) {
 	g := t.gate
-	defer g.users.Add(-1)
-	if !t.stub.tracked && o.Kind != Refused && len(readings) == 0 {
-		return
-	}
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.table.store != nil {
+	switch {
+	case !t.stub.tracked && o.Kind != Refused && len(readings) == 0:
+	case g.table.store != nil:
 		g.reports = append(g.reports, report{t.stub, o, append([]Reading(nil), readings...)})
 		g.advance(nil)
-		return
+	default:
+		g.learn(t, o, readings)
 	}
+	g.users--
+	g.mu.Unlock()
+}
+
+// learn is a round for one response, where there is no store.
+func (g *Gate) learn(t *Ticket, o Outcome, readings []Reading) {
 	if t.unrouted && (len(g.record.routes) > 0 || slices.ContainsFunc(readings, func(r Reading) bool { return r.Scope != General })) {
 		t.stub.route = routeOf(t.req.Method, t.req.URL.Path).Route
 	}
@@ -177,115 +183,12 @@ func (t *Ticket) Return(o Outcome, readings []Reading) {
 func (t *Ticket) Overtaken(ctx context.Context) bool {
 	g := t.gate
 	g.mu.Lock()
+	defer g.mu.Unlock()
 	g.advance(ctx.Done())
-	g.mu.Unlock()
 	return (!t.Degraded || g.table.onFailure != weir.FailAllow) && g.closed(routeOf(t.req.Method, t.req.URL.Path), g.table.now())
 }
 
+// closed is called with mu held.
 func (g *Gate) closed(req request, now int64) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	return g.record.judge(req, &g.table.rules, now).until > 0
-}
-
-// advance returns once a round that began after the call has ended, or on cancel.
-// It is called with mu held, which it may release meanwhile.
-func (g *Gate) advance(cancel <-chan struct{}) {
-	if g.table.store == nil {
-		g.settle(g.step(&g.record, nil, g.waiters, g.table.now()), len(g.waiters), false)
-		return
-	}
-	seen := g.rounds
-	select {
-	case g.turn <- struct{}{}:
-	default:
-		g.mu.Unlock()
-		select {
-		case g.turn <- struct{}{}:
-			g.mu.Lock()
-		case <-cancel:
-			g.mu.Lock()
-			return
-		}
-	}
-	for again := g.rounds == seen; again; {
-		g.rounds++
-		again = g.round()
-	}
-	<-g.turn
-}
-
-// step applies reports to r, and makes a plan for each waiter whose wait is over.
-// It returns when time alone could end another's.
-func (g *Gate) step(r *record, reports []report, waiters []*waiter, now int64) (again int64) {
-	rules := &g.table.rules
-	r.tidy(g.owner, now)
-	for _, rep := range reports {
-		r.learn(rep.stub, rep.outcome, rep.readings, rules, g.owner, now)
-	}
-	again = never
-	var v verdict
-	var judged *waiter
-	for _, w := range waiters {
-		if w.done {
-			continue
-		}
-		if judged == nil || v.again == 0 || w.request != judged.request {
-			v, judged = r.judge(w.request, rules, now), w
-		}
-		pause := time.Duration(v.until-now) * time.Microsecond
-		switch {
-		case v.again == 0:
-			w.plan = plan{made: true, stub: r.take(w.request, v, rules, g.owner, now)}
-		case v.until > 0 && pause > rules.MaxPause:
-			w.plan = plan{made: true, pause: pause}
-		case v.until > 0 && !w.deadline.IsZero() && time.Until(w.deadline) <= pause:
-			w.plan = plan{made: true, pause: pause, err: context.DeadlineExceeded}
-		default:
-			w.paced, again = v.paced, min(again, v.again)
-			if v.everyone && v.until == 0 {
-				return again
-			}
-		}
-	}
-	return again
-}
-
-// settle carries out the plans of the first n waiters, and sets the timer for the
-// rest. It reports whether a caller has left a place behind that must be given back.
-func (g *Gate) settle(again int64, n int, degraded bool) (orphans bool) {
-	over := 0
-	for _, w := range g.waiters[:n] {
-		switch {
-		case w.plan.made && !w.done:
-			w.plan.degraded = degraded
-			g.dismiss(w)
-		case w.plan.admits():
-			g.reports, orphans = append(g.reports, report{stub: w.plan.stub}), true
-		}
-		if w.done {
-			over++
-		}
-	}
-	if over > 0 {
-		g.waiters = slices.DeleteFunc(g.waiters, func(w *waiter) bool { return w.done })
-	}
-	if g.waiting == 0 || again == never {
-		return orphans
-	}
-	sleep := time.Duration(again-g.table.now()) * time.Microsecond
-	if g.timer == nil {
-		g.timer = time.AfterFunc(sleep, g.wake)
-	} else {
-		g.timer.Reset(sleep)
-	}
-	return orphans
-}
-
-func (g *Gate) wake() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.waiting > 0 {
-		g.advance(nil)
-	}
 }

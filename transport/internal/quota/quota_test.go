@@ -160,8 +160,8 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 	table := NewTable(nil, weir.FailLocal, usual)
 	req := httptest.NewRequest(http.MethodGet, "/", nil)
 	enter := func(key string) Ticket {
-		ticket, _, err := table.Enter(t.Context(), key, req)
-		if err != nil {
+		var ticket Ticket
+		if _, err := table.Enter(t.Context(), key, req, &ticket); err != nil {
 			t.Fatal(err)
 		}
 		return ticket
@@ -172,7 +172,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 		ticket := enter(strconv.Itoa(i))
 		ticket.Return(Outcome{Kind: Succeeded}, nil)
 	}
-	_, _, err := table.Enter(t.Context(), "paused", req)
+	_, err := table.Enter(t.Context(), "paused", req, new(Ticket))
 	if len(table.gates) > maxGates || table.gates["flying"] != flying.gate || err == nil {
 		t.Errorf("%d gates; the paused key gave %v", len(table.gates), err)
 	}

@@ -22,6 +22,8 @@ type Table struct {
 	start  time.Time
 	offset atomic.Int64 // the store's clock at start
 
+	last atomic.Pointer[Gate] // most tables only ever have one
+
 	mu      sync.Mutex
 	gates   map[string]*Gate
 	sweepAt int
@@ -52,8 +54,20 @@ func (t *Table) setClock(storeNow, before, after int64) int64 {
 	return max(offset-old, old-offset)
 }
 
-// gate returns the gate of a key, which stays in the table until its users have
-// fallen to 0 again.
+// lock returns the gate of a key, locked. It stays in the table while it is locked
+// or has users.
+func (t *Table) lock(key string) *Gate {
+	for g := t.last.Load(); ; g = t.gate(key) {
+		if g == nil || g.key != key {
+			continue
+		}
+		if g.mu.Lock(); !g.swept {
+			return g
+		}
+		g.mu.Unlock()
+	}
+}
+
 func (t *Table) gate(key string) *Gate {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -62,13 +76,13 @@ func (t *Table) gate(key string) *Gate {
 		if len(t.gates) >= t.sweepAt {
 			t.sweep()
 		}
-		g = &Gate{table: t, owner: rand.Uint32()}
+		g = &Gate{table: t, key: key, owner: rand.Uint32()}
 		if t.store != nil {
 			g.note.key, g.turn = notePrefix+key, make(chan struct{}, 1)
 		}
 		t.gates[key] = g
 	}
-	g.users.Add(1)
+	t.last.Store(g)
 	return g
 }
 
@@ -82,9 +96,11 @@ func (t *Table) sweep() {
 			if len(t.gates) <= keep {
 				break
 			}
-			if g.users.Load() == 0 && (!spareClosed || !g.closed(request{}, now)) {
+			g.mu.Lock()
+			if g.swept = g.users == 0 && (!spareClosed || !g.closed(request{}, now)); g.swept {
 				delete(t.gates, key)
 			}
+			g.mu.Unlock()
 		}
 	}
 	t.sweepAt = len(t.gates) + maxGates - keep

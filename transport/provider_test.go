@@ -1,0 +1,63 @@
+package transport_test
+
+import (
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/transport"
+)
+
+func TestZeroOfZeroIsNoQuota(t *testing.T) {
+	bothWays(t, func(t *testing.T, over maker) {
+		up := newUpstream(func(int, *http.Request) *http.Response { return left(0, 0, time.Hour) })
+		crowd(t, 9, "/", over(up))
+		up.wantGroups(t, "9@0s")
+	})
+}
+
+func TestProvidersCapOnConcurrentRequestsIsKept(t *testing.T) {
+	bothWays(t, func(t *testing.T, over maker) {
+		up := newUpstream(func(int, *http.Request) *http.Response {
+			time.Sleep(3 * sec / 4)
+			return reply(200, "", "RateLimit", `"open";r=0`, "RateLimit-Policy", `"open";q=3;qu="concurrent-requests"`)
+		})
+		crowd(t, 9, "/", over(up))
+		up.wantGroups(t, "1@0s 3@750ms 3@1.5s 2@2.25s")
+	})
+}
+
+func eachPath(limit policy.Limit) transport.Rule {
+	return transport.Rule{Limit: limit, Margin: -1, Key: func(r *http.Request) string { return r.URL.Path }}
+}
+
+func TestLongLineOnOneRuleKeyHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := newUpstream(func(int, *http.Request) *http.Response { return left(3, 2, sec) })
+		rt := ruled(up, eachPath(policy.LeakyBucket("channel", 1, 10*sec)))
+		time.AfterFunc(sec, func() { fetch(t, rt, "/quiet").want(t, 200) })
+		crowd(t, 5, "/busy", rt)
+		up.wantTimes(t, 0, sec, 10*sec, 20*sec, 30*sec, 40*sec)
+	})
+}
+
+func TestRuleWithKeysKeepsItsPaceAfterAPause(t *testing.T) {
+	bubble(t, "that is waited out", func(t *testing.T) {
+		up := once(429, "Retry-After", "10")
+		rt := transport.New(up, &transport.Options{Backoff: policy.NoRetry(), Rules: []transport.Rule{eachPath(policy.LeakyBucket("channel", 1, sec))}})
+		fetch(t, rt, "/").want(t, 429)
+		crowd(t, 3, "/", rt)
+		up.wantTimes(t, 0, 10*sec, 11*sec, 12*sec)
+	})
+	bubble(t, "and spends nothing on one that is too long", func(t *testing.T) {
+		up := once(429, "Retry-After", "100")
+		rt := ruled(up, eachPath(policy.SlidingLog("channel", 2, time.Hour)))
+		fetch(t, rt, "/").want(t, 429)
+		wantLimited(t, fetch(t, rt, "/").err, "api.example.com")
+		time.Sleep(100 * sec)
+		fetch(t, rt, "/").want(t, 200)
+		up.wantTimes(t, 0, 100*sec)
+	})
+}
