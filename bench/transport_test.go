@@ -36,7 +36,11 @@ func xRateLimitHeader() http.Header {
 // BenchmarkTransportOverhead times a successful GET with a credential, through an
 // http.Client and a base transport that does no I/O. The response has X-RateLimit
 // headers, which only weir reads. "weir" has the default options, and "weir-shared"
-// keeps the quota in a memory store.
+// keeps the quota in a memory store. "bare" has no wrapper: what the others take
+// beyond it is their overhead.
+//
+// As a RoundTripper go-retryablehttp goes through a second http.Client of its own.
+// "go-retryablehttp-direct" spares it that, by its own request type, which no SDK takes.
 func BenchmarkTransportOverhead(b *testing.B) {
 	transportContenders(b, cannedTransport{xRateLimitHeader()}, "https://api.example.com/v1/contacts?page=2")
 }
@@ -45,6 +49,14 @@ func BenchmarkTransportOverhead(b *testing.B) {
 func BenchmarkTransportOverheadIETF(b *testing.B) {
 	h := successHeader("RateLimit-Policy", `"api";q=5000;w=3600`, "RateLimit", `"api";r=4312;t=60;a=4312;w=60`)
 	transportContenders(b, cannedTransport{h}, "https://api.example.com/v1/contacts?page=2")
+}
+
+// BenchmarkTransportOverheadGitHub is the same with a named quota, and a reset that
+// must be measured from the Date.
+func BenchmarkTransportOverheadGitHub(b *testing.B) {
+	h := successHeader("X-RateLimit-Limit", "5000", "X-RateLimit-Remaining", "4312", "X-RateLimit-Used", "688",
+		"X-RateLimit-Reset", "1773146400", "X-RateLimit-Resource", "core")
+	transportContenders(b, cannedTransport{h}, "https://api.example.com/repos/a/b?page=2")
 }
 
 // BenchmarkTransportLoopback is the same over a real connection.
@@ -62,26 +74,36 @@ func BenchmarkTransportLoopback(b *testing.B) {
 func transportContenders(b *testing.B, base http.RoundTripper, url string) {
 	retryable := retryablehttp.NewClient()
 	retryable.HTTPClient, retryable.Logger = &http.Client{Transport: base}, nil
+	req, err := http.NewRequestWithContext(b.Context(), http.MethodGet, url, nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	req.Header.Set("Authorization", "Bearer 0123456789abcdef0123456789abcdef")
+	req.Header.Set("Accept", "application/json")
+	direct, err := retryablehttp.FromRequest(req)
+	if err != nil {
+		b.Fatal(err)
+	}
+	through := func(rt http.RoundTripper) func() (*http.Response, error) {
+		client := &http.Client{Transport: rt}
+		return func() (*http.Response, error) { return client.Do(req) }
+	}
+	//nolint:bodyclose // the loop below closes each
 	for _, c := range []struct {
 		name string
-		rt   http.RoundTripper
+		do   func() (*http.Response, error)
 	}{
-		{"weir", transport.New(base, nil)},
-		{"weir-shared", transport.New(base, &transport.Options{Limiter: weir.New(nil, nil)})},
-		{"go-retryablehttp", &retryablehttp.RoundTripper{Client: retryable}},
-		{"failsafe-go", failsafehttp.NewRoundTripper(base, failsafehttp.NewRetryPolicyBuilder().Build())}, //nolint:bodyclose // it is a policy, not a response
+		{"bare", through(base)},
+		{"weir", through(transport.New(base, nil))},
+		{"weir-shared", through(transport.New(base, &transport.Options{Limiter: weir.New(nil, nil)}))},
+		{"go-retryablehttp", through(&retryablehttp.RoundTripper{Client: retryable})},
+		{"go-retryablehttp-direct", func() (*http.Response, error) { return retryable.Do(direct) }},
+		{"failsafe-go", through(failsafehttp.NewRoundTripper(base, failsafehttp.NewRetryPolicyBuilder().Build()))},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			client := &http.Client{Transport: c.rt}
-			req, err := http.NewRequestWithContext(b.Context(), http.MethodGet, url, nil)
-			if err != nil {
-				b.Fatal(err)
-			}
-			req.Header.Set("Authorization", "Bearer 0123456789abcdef0123456789abcdef")
-			req.Header.Set("Accept", "application/json")
 			b.ReportAllocs()
 			for b.Loop() {
-				resp, err := client.Do(req)
+				resp, err := c.do()
 				if err != nil || resp.StatusCode != http.StatusOK {
 					b.Fatal(resp, err)
 				}
