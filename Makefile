@@ -28,7 +28,7 @@ soak: valkey
 # Runs each fuzz target for TIME, by default a minute.
 fuzz:
 	@grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=: read -r file target; do \
-		go test "$${file%/*}" -run '^$$' -fuzz "^$${target#func }\$$" -fuzztime $(or $(TIME),1m) || exit; \
+		go test "$${file%/*}" -run '^$$' -fuzz "^$${target#func }\$$" -fuzztime $(or $(TIME),1m) -fuzzminimizetime 20x || exit; \
 	done
 
 api:
