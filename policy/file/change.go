@@ -3,7 +3,9 @@ package file
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/weirkit/weir/internal/decimal"
 	"github.com/weirkit/weir/policy"
 )
 
@@ -22,17 +24,20 @@ type Change struct {
 	// starts with nothing used: its algorithm, period, zone, resolution or shadow
 	// changed. It is set on the change whose Tier is "".
 	Fresh bool
+
+	oldDecimals, newDecimals int
 }
 
-// String describes the change for a log. Its figures are in minor units.
+// String describes the change for a log, with amounts in the file's units.
 func (c Change) String() string {
+	was, is := describe(c.Old, c.oldDecimals), describe(c.New, c.newDecimals)
 	switch {
 	case c.Old.Algorithm() == 0:
-		return "added " + describe(c.New)
+		return "added " + is
 	case c.New.Algorithm() == 0:
-		return "removed " + describe(c.Old)
+		return "removed " + was
 	}
-	text := describe(c.Old) + " is now " + describe(c.New)
+	text := was + " is now " + is
 	if c.Tier != "" {
 		text = fmt.Sprintf("for tier %q, %s", c.Tier, text)
 	}
@@ -42,12 +47,19 @@ func (c Change) String() string {
 	return text
 }
 
-// describe says all that there is to a limit.
-func describe(l policy.Limit) string {
-	if l.Algorithm() == policy.AlgorithmConcurrency {
-		return l.String() + ", lease " + l.Period().String()
+// describe says all that there is to a limit. Its own String has minor units, in
+// which a quota of 100.00 would pass for ten thousand.
+func describe(l policy.Limit, decimals int) string {
+	head := fmt.Sprintf("%q %v: ", l.Name(), l.Algorithm())
+	options, ok := strings.CutPrefix(l.String(), head+decimal.Format(l.Quota(), 0))
+	if !ok {
+		return l.String()
 	}
-	return l.String()
+	options = strings.Replace(options, "burst "+decimal.Format(l.Capacity(), 0), "burst "+decimal.Format(l.Capacity(), decimals), 1)
+	if l.Algorithm() == policy.AlgorithmConcurrency {
+		options += ", lease " + l.Period().String()
+	}
+	return head + decimal.Format(l.Quota(), decimals) + options
 }
 
 func same(a, b policy.Limit) bool {
@@ -60,23 +72,21 @@ func compare(old, next *Set) []Change {
 	for _, name := range next.names {
 		was, is := old.entries[name], next.entries[name]
 		if was == nil {
-			changes = append(changes, Change{Name: name, New: is.base})
+			changes = append(changes, Change{Name: name, New: is.base, newDecimals: is.decimals})
 			continue
 		}
-		if !same(was.base, is.base) {
-			changes = append(changes, Change{Name: name, Old: was.base, New: is.base, Fresh: was.base.ID() != is.base.ID()})
-		}
-		tiers := slices.Concat(was.tierNames, is.tierNames)
+		tiers := slices.Concat([]string{""}, was.tierNames, is.tierNames)
 		slices.Sort(tiers)
 		for _, tier := range slices.Compact(tiers) {
-			if !same(was.limit(tier), is.limit(tier)) {
-				changes = append(changes, Change{Name: name, Tier: tier, Old: was.limit(tier), New: is.limit(tier)})
+			c := Change{Name: name, Tier: tier, Old: was.limit(tier), New: is.limit(tier), oldDecimals: was.decimals, newDecimals: is.decimals}
+			if c.Fresh = tier == "" && c.Old.ID() != c.New.ID(); !same(c.Old, c.New) || was.decimals != is.decimals {
+				changes = append(changes, c)
 			}
 		}
 	}
 	for _, name := range old.names {
 		if next.entries[name] == nil {
-			changes = append(changes, Change{Name: name, Old: old.entries[name].base})
+			changes = append(changes, Change{Name: name, Old: old.entries[name].base, oldDecimals: old.entries[name].decimals})
 		}
 	}
 	return changes

@@ -96,6 +96,7 @@ func TestEachChangeIsReported(t *testing.T) {
 		{one(bucket), one(bucket + ", stepped: true"), []string{"stepped"}},
 		{one("algorithm: concurrency, quota: 1"), one("algorithm: concurrency, quota: 1, lease: 5s"), []string{"lease 5s"}},
 		{one(bucket + ", tiers: {gold: 9, iron: 1}"), one(bucket + ", tiers: {gold: 8, tin: 2}"), []string{"8 per 1m", "5 per 1m", "2 per 1m"}},
+		{one(bucket + ", decimals: 2"), one(bucket + ", decimals: 2, burst: 7.50"), []string{`5.00 per 1m is now "a" token_bucket: 5.00 per 1m, burst 7.50`}},
 		{one(bucket) + "  b: {" + bucket + "}", one(bucket) + "  c: {" + bucket + "}", []string{`added "c" token_bucket: 5 per 1m`, `removed "b" token_bucket: 5 per 1m`}},
 	} {
 		f, _ := open(t, c.old)
