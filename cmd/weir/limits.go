@@ -48,6 +48,14 @@ type picked struct {
 
 func (p picked) amount(minor int64) amount { return amount{minor, p.decimals} }
 
+// countsRequests reports whether the limit is charged 1 in place of a cost. One
+// cost must serve limits of different kinds: if it has decimals, it is money, and
+// for the limits that have decimals too. That goes by the whole file, so that
+// --limit changes no limit's figures.
+func (p picked) countsRequests(costHasDecimals bool) bool {
+	return costHasDecimals && p.besideMoney && p.decimals == 0
+}
+
 func (a *app) selectionFlags(cmd *cobra.Command, s *selection, limitUsage string) {
 	cmd.Flags().StringVar(&s.path, "limits", "", "the limits `FILE` (required)")
 	cmd.Flags().StringArrayVar(&s.names, "limit", nil, limitUsage)

@@ -23,7 +23,7 @@ func TestAWrongCallExitsWith2(t *testing.T) {
 		"usage --limits L --store L k":    "a queue file holds jobs",
 		"usage --limits L --limit x k":    "it has api, eft-count, instant-amount",
 		"usage --limits L --tier tin k":   "it has gold",
-		"usage --limits L --cost 1.5 k":   `for limit "api"`,
+		"usage --limits L --cost 1.505 k": `for limit "instant-amount"`,
 		"reset --limits L k":              "give --limit NAME once",
 		"simulate --limits L":             "TRAFFIC is missing",
 		"simulate --limits L --zone X t":  "an IANA name",

@@ -111,9 +111,7 @@ func (s *simulation) run(ctx context.Context, bar *progress) error {
 	return cmp.Or(errs...)
 }
 
-// price gives each trial its costs. One column must serve limits of different
-// kinds: if it has decimals, it is for the limits that have decimals too. That
-// goes by the whole file, so that --limit changes no limit's figures.
+// price gives each trial its costs.
 func (s *simulation) price() error {
 	type unit struct {
 		decimals int
@@ -127,7 +125,7 @@ func (s *simulation) price() error {
 			if t.counted = true; t.decimals > 0 {
 				s.note("The traffic has no costs, so limit %s is charged %v for each request. --default-cost sets another.", name, t.amount(one(t.decimals)))
 			}
-		case t.besideMoney && t.decimals == 0 && s.traffic.HasFractions:
+		case t.countsRequests(s.traffic.HasFractions):
 			t.counted = true
 			s.note("The costs have decimals and limit %s has none, so it counts requests.", name)
 		case t.besideMoney && t.decimals == 0:

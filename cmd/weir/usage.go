@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,7 @@ func (a *app) usageCommand() *cobra.Command {
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.usage(cmd.Context(), s, args[0], cost) },
 	}
 	a.selectionFlags(cmd, &s, "show only the limit with this `NAME` (repeatable)")
-	cmd.Flags().StringVar(&cost, "cost", "", "say when this `COST` would fit (default the smallest)")
+	cmd.Flags().StringVar(&cost, "cost", "", "say when this `COST` would fit (default the smallest); one with decimals is for the limits that have them")
 	return cmd
 }
 
@@ -74,7 +75,7 @@ func (a *app) usage(ctx context.Context, s selection, key, cost string) error {
 	}
 	costs := make([]int64, len(limits))
 	for i, l := range limits {
-		if costs[i] = 1; cost == "" {
+		if costs[i] = 1; cost == "" || l.countsRequests(strings.Contains(cost, ".")) {
 			continue
 		}
 		if costs[i], err = decimal.Parse(cost, l.decimals); err != nil {
