@@ -75,9 +75,6 @@ func (a *app) openQueue() (q store.Queue, done func(), err error) {
 	if a.prefix != "" {
 		return nil, nil, wrongCall("--prefix applies to Valkey, and --store is not a URL")
 	}
-	if info, err := os.Stat(address); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
-		return nil, nil, fmt.Errorf("%s is empty, and no queue file; --store must name one that a program has made", address)
-	}
 	st, err := filestore.Open(address, &filestore.Options{MustExist: true})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, fmt.Errorf("there is no queue file at %s; --store must name one that exists, or a URL such as valkey://host:6379", address)
