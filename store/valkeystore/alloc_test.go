@@ -14,9 +14,14 @@ import (
 )
 
 func TestAllocsOfALoneDecision(t *testing.T) {
-	limiter := weir.New(open(t, valkeytest.Start(t, nil).URL(), valkeystore.Options{}), nil)
+	server := valkeytest.Start(t, nil)
+	limiter := weir.New(open(t, server.URL(), valkeystore.Options{}), nil)
 	charge := policy.TokenBucket("api", plenty, time.Hour).Charge("k", 1)
 	admit(t, limiter, charge)
+	eventually(t, "the lone caller's connection is up", func() bool {
+		info, _ := server.Do("INFO", "clients").ToString()
+		return valkeytest.Field(info, "connected_clients") == "3" // with the one that asks
+	})
 	allocs := testing.AllocsPerRun(200, func() {
 		if d, err := limiter.Allow(context.Background(), charge); !d.Allowed {
 			t.Fatal("refused:", err)

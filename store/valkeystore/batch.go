@@ -12,6 +12,9 @@ const (
 	maxBatchOps   = 128
 	maxBatchKeys  = 256
 	maxBatchBytes = 64 << 10
+
+	// lateShare divides the timeout: a call that has lost this part of it is late.
+	lateShare = 16
 )
 
 // A batch is a call that operations join until it is sealed. Store.mu guards it
@@ -74,8 +77,10 @@ func position(names *[]string, name []byte, differ int) uint16 {
 // sharing the batch's deadline.
 func (b *batch) accepts(r *request, began, timeout time.Duration) bool {
 	return !b.sealed && b.ops < maxBatchOps && len(b.keys)+len(r.refs) <= maxBatchKeys &&
-		len(b.body)+len(r.body) <= maxBatchBytes && (began-b.began).Abs() < timeout/16
+		len(b.body)+len(r.body) <= maxBatchBytes && (began-b.began).Abs() < timeout/lateShare
 }
+
+func (b *batch) late() bool { return b.store.elapsed()-b.began > b.store.timeout/lateShare }
 
 // encode turns a batch that nothing more can join into its call's arguments.
 func (b *batch) encode() {

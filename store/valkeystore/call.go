@@ -79,7 +79,7 @@ func (s *Store) begin(ctx context.Context) (conn *connection, began time.Duratio
 		return nil, 0, err
 	}
 	began = s.elapsed()
-	conn, err = s.connect(ctx, began+s.timeout)
+	conn, err = s.connect(ctx, began)
 	return conn, began, err
 }
 
@@ -113,10 +113,20 @@ func (c *call) finish(o outcome, silence error) {
 
 func (c *call) conclude(o outcome, silence error) {
 	if c.finished.CompareAndSwap(false, true) {
-		c.node.breaker.record(c.store.elapsed(), silence)
+		if silence == nil {
+			c.node.breaker.answered()
+		} else {
+			c.noteSilence(silence)
+		}
 		c.outcome = o
 		close(c.done)
 	}
+}
+
+func (c *call) noteSilence(cause error) {
+	now := c.store.elapsed()
+	c.node.breaker.failed(c.began, now, cause)
+	c.conn.solo.rest(now)
 }
 
 // acquire waits for a place among the node's commands in flight, which send frees.
@@ -147,7 +157,9 @@ func (c *callContext) Err() error {
 // unavailable wraps no cause: a timeout of the store's must not match the error
 // of a caller's context, and a server may echo the password.
 func (s *Store) unavailable(format string, args ...any) error {
-	text := fmt.Sprintf(format, args...)
+	// An unknown command comes back with its arguments cut short, where a search
+	// would miss a long password.
+	text, _, _ := strings.Cut(fmt.Sprintf(format, args...), ", with args beginning with")
 	for _, secret := range s.secrets {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "xxxxx")

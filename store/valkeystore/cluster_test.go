@@ -37,9 +37,11 @@ func keyOn(t *testing.T, c *valkeytest.Cluster, node int) string {
 }
 
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	c := valkeytest.StartCluster(t, nil)
 	t.Run("RacesAcrossSlotsLeaveNothingHalfTaken", func(t *testing.T) { raceAcrossSlots(t, c) })
 	t.Run("FailureInALaterSlotGivesBackTheEarlier", func(t *testing.T) { failInLaterSlot(t, c) })
+	t.Run("CloseLeavesNothingHalfTaken", func(t *testing.T) { closeBetweenSlots(t, c) })
 	t.Run("WaitsForTheReplicasOfEachNode", func(t *testing.T) { waitOnEachNode(t, c) })
 	t.Run("FrozenNodeLeavesTheOthersWorking", func(t *testing.T) { freezeOneNode(t, c) })
 	t.Run("SlotMigrationLosesNothing", func(t *testing.T) { migrateSlots(t, c) })
@@ -96,6 +98,34 @@ func failInLaterSlot(t *testing.T, c *valkeytest.Cluster) {
 	check(t, limiter.Refund(t.Context(), d.Receipt()))
 }
 
+func closeBetweenSlots(t *testing.T, c *valkeytest.Cluster) {
+	st := open(t, c.URL(), valkeystore.Options{Prefix: t.Name()})
+	limiter, keys := weir.New(st, nil), []string{keyOn(t, c, 0), keyOn(t, c, 1)}
+	var (
+		admitted atomic.Int64
+		running  sync.WaitGroup
+	)
+	for range 50 {
+		running.Go(func() {
+			for {
+				if _, err := limiter.Allow(t.Context(), window(plenty).Charge(keys[0], 1), window(plenty).Charge(keys[1], 1)); err != nil {
+					return
+				}
+				admitted.Add(1)
+			}
+		})
+	}
+	eventually(t, "the load is admitted", func() bool { return admitted.Load() > 200 })
+	check(t, st.Close())
+	running.Wait()
+	after := weir.New(open(t, c.URL(), valkeystore.Options{Prefix: t.Name()}), nil)
+	for _, key := range keys {
+		if got := used(t, after, window(plenty), key); got != admitted.Load() {
+			t.Errorf("%d is used after %d admissions", got, admitted.Load())
+		}
+	}
+}
+
 func waitOnEachNode(t *testing.T, c *valkeytest.Cluster) {
 	limiter := weir.New(open(t, c.URL(), valkeystore.Options{Prefix: t.Name(), Replicas: 1, Timeout: 2 * time.Second}), nil)
 	key := keyOn(t, c, 1)
@@ -127,7 +157,10 @@ func freezeOneNode(t *testing.T, c *valkeytest.Cluster) {
 		})
 	}
 	running.Wait()
-	admit(t, limiter, window(plenty).Charge(healthy, 1))
+	if _, err := limiter.Allow(t.Context(), window(plenty).Charge(healthy, 1)); strings.Contains(fmt.Sprint(err), "earlier call") {
+		t.Errorf("on a healthy node: %v", err)
+	}
+	used(t, limiter, window(plenty), healthy) // it answers while the other is still frozen
 	check(t, c.Nodes[2].Thaw())
 	if got := used(t, limiter, window(plenty), frozen); got != 0 {
 		t.Errorf("the node charged %d when it woke", got)

@@ -37,12 +37,19 @@ func conform(t *testing.T, url string) {
 	})
 }
 
-func TestConformsOnStandalone(t *testing.T) { conform(t, valkeytest.Start(t, nil).URL()) }
+func TestConformsOnStandalone(t *testing.T) {
+	t.Parallel()
+	conform(t, valkeytest.Start(t, nil).URL())
+}
 
-func TestConformsOnCluster(t *testing.T) { conform(t, valkeytest.StartCluster(t, nil).URL()) }
+func TestConformsOnCluster(t *testing.T) {
+	t.Parallel()
+	conform(t, valkeytest.StartCluster(t, nil).URL())
+}
 
 // This run also covers New, whose calls are guarded against being sent twice.
 func TestConformsOnRedisThroughTheUsersClient(t *testing.T) {
+	t.Parallel()
 	binary, err := exec.LookPath("redis-server")
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip("no redis-server on PATH: install Redis 7, as with `apt-get install redis-server`")

@@ -15,10 +15,7 @@ import (
 type connection struct {
 	client  valkey.Client
 	cluster bool
-	// solo is a second client of a standalone server, for one caller at a time, or
-	// nil. A client whose commands never overlap keeps its deadlines, and reads and
-	// writes on the caller's goroutine, which is faster.
-	solo valkey.Client
+	solo    solo
 	// anyNode is the one primary, or on Cluster stands for those not yet known.
 	anyNode *node
 	layout  atomic.Pointer[layout]
@@ -37,19 +34,19 @@ type attempt struct {
 	err  error
 }
 
-// connect returns the connection, and waits for one until the deadline.
-func (s *Store) connect(ctx context.Context, deadline time.Duration) (*connection, error) {
+// connect returns the connection, and waits for one within a call's timeout.
+func (s *Store) connect(ctx context.Context, began time.Duration) (*connection, error) {
 	if conn := s.conn.Load(); conn != nil {
 		return conn, nil
 	}
-	if err := s.dialing.check(s.elapsed(), s.timeout); err != nil {
+	if err := s.dialing.check(began, s.timeout); err != nil {
 		return nil, err
 	}
 	a := s.startAttempt()
 	if a == nil {
 		return nil, errClosed
 	}
-	timer := time.NewTimer(deadline - s.elapsed())
+	timer := time.NewTimer(began + s.timeout - s.elapsed())
 	defer timer.Stop()
 	var err error
 	select {
@@ -60,7 +57,8 @@ func (s *Store) connect(ctx context.Context, deadline time.Duration) (*connectio
 	case <-a.done:
 		err = a.err
 	}
-	if s.dialing.record(s.elapsed(), err); err != nil {
+	if err != nil {
+		s.dialing.failed(began, s.elapsed(), err)
 		return nil, err
 	}
 	return a.conn, nil
@@ -83,43 +81,32 @@ func (s *Store) startAttempt() *attempt {
 }
 
 func (s *Store) try(a *attempt) {
-	defer close(a.done)
 	client, err := valkey.NewClient(*s.dial)
-	if err == nil {
-		a.conn = newConnection(client)
-		a.conn.solo = s.dialSolo(client)
-		s.adopt(a.conn)
+	if err != nil {
+		if client != nil {
+			client.Close()
+		}
+		a.err = s.unavailable("connecting: %v", err)
+		s.mu.Lock()
+		s.attempt = nil
+		s.mu.Unlock()
+		close(a.done)
 		return
 	}
-	if client != nil {
-		client.Close()
+	a.conn = newConnection(client)
+	a.conn.solo.dialing.Add(1)
+	defer a.conn.solo.dialing.Done()
+	s.dialing.answered()
+	s.adopt(a.conn)
+	close(a.done) // nobody need wait for the second client
+	if client.Mode() == valkey.ClientModeStandalone {
+		a.conn.solo.dial(*s.dial)
 	}
-	a.err = s.unavailable("connecting: %v", err)
-	s.mu.Lock()
-	s.attempt = nil
-	s.mu.Unlock()
-}
-
-func (s *Store) dialSolo(main valkey.Client) valkey.Client {
-	if main.Mode() != valkey.ClientModeStandalone {
-		return nil
-	}
-	opt := *s.dial
-	opt.ForceSingleClient, opt.RingScaleEachConn = true, 2
-	solo, err := valkey.NewClient(opt)
-	if err == nil {
-		return solo
-	}
-	if solo != nil {
-		solo.Close()
-	}
-	return nil
 }
 
 func (c *connection) close() {
-	if c.client.Close(); c.solo != nil {
-		c.solo.Close()
-	}
+	c.client.Close()
+	c.solo.close()
 }
 
 func (s *Store) adopt(conn *connection) {

@@ -107,9 +107,11 @@ func TestDocumentedRightsCoverEveryOperation(t *testing.T) {
 
 func TestServerThatEchoesThePasswordDoesNotLeakIt(t *testing.T) {
 	server := valkeytest.Start(t, &valkeytest.Options{Config: []string{`rename-command AUTH ""`, `rename-command HELLO ""`}})
-	_, err := weir.New(open(t, "valkey://:hunter2@"+server.Addr, valkeystore.Options{}), nil).Allow(t.Context(), window(few).Charge("k", 1))
-	if err == nil || !strings.Contains(err.Error(), "xxxxx") || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("got %v", err)
+	for _, secret := range []string{"hunter2", strings.Repeat("hunter2", 30), "hunter2%0Ax"} { // the echo is cut short, and put on one line
+		_, err := weir.New(open(t, "valkey://:"+secret+"@"+server.Addr, valkeystore.Options{}), nil).Allow(t.Context(), window(few).Charge("k", 1))
+		if err == nil || !strings.Contains(err.Error(), "unknown command 'AUTH'") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,8 +16,6 @@ import (
 	"github.com/weirkit/weir/store"
 	"github.com/weirkit/weir/store/valkeystore"
 )
-
-const defaultTimeout = 250 * time.Millisecond
 
 func TestScriptFlushFailsNobody(t *testing.T) {
 	server := valkeytest.Start(t, nil)
@@ -40,75 +36,6 @@ func TestRestartWithAOFKeepsUsage(t *testing.T) {
 	eventually(t, "calls fail", func() bool { return l.failed.Load() > 0 })
 	check(t, server.Restart())
 	l.audit()
-}
-
-func TestFrozenServerAnswersOnTimeAndChargesNobodyWhenItWakes(t *testing.T) {
-	const (
-		callers = 2000
-		freeze  = 3 * time.Second
-		slack   = 2 * time.Second // for a loaded machine, and less than the freeze
-	)
-	server := valkeytest.Start(t, nil)
-	st, err := valkeystore.Open(server.URL(), nil)
-	check(t, err)
-	defer st.Close()
-	limiter, limit := weir.New(st, nil), window(plenty)
-	l := startLoad(t, st)
-	used(t, limiter, limit, "late") // the script for a lone window is loaded
-
-	check(t, server.Freeze())
-	var (
-		running       sync.WaitGroup
-		asked, waited atomic.Int64
-		thaw          = time.Now().Add(freeze)
-	)
-	for range callers {
-		running.Go(func() {
-			for start := time.Now(); start.Before(thaw); start = time.Now() {
-				_, err := limiter.Allow(context.Background(), limit.Charge("late", 1))
-				if took := time.Since(start); !errors.Is(err, store.ErrUnavailable) || errors.Is(err, context.DeadlineExceeded) || took > defaultTimeout+slack {
-					t.Errorf("after %v: %v", took, err)
-					return
-				}
-				if asked.Add(1); !strings.Contains(err.Error(), "earlier call") {
-					waited.Add(1)
-				}
-				time.Sleep(200 * time.Millisecond)
-			}
-		})
-	}
-	running.Wait()
-	check(t, server.Thaw())
-
-	l.audit()
-	if got := used(t, limiter, limit, "late"); got != 0 {
-		t.Errorf("callers who were told that the store was unavailable were charged %d", got)
-	}
-	if waited.Load() > callers+10 {
-		t.Errorf("%d of %d calls waited for the timeout; the breaker should spare all but the first round and its probes", waited.Load(), asked.Load())
-	}
-}
-
-func TestCommandThatArrivesPastItsDeadlineDoesNothing(t *testing.T) {
-	server := valkeytest.Start(t, nil)
-	client := newClient(t, valkey.ClientOption{InitAddress: []string{server.Addr}, PipelineMultiplex: -1, AlwaysPipelining: true})
-	own := open(t, server.URL(), valkeystore.Options{Timeout: time.Second})
-	wrapped := valkeystore.New(client, &valkeystore.Options{Timeout: time.Second})
-	defer wrapped.Close()
-	for _, st := range []store.Store{own, wrapped} {
-		limiter := weir.New(st, nil)
-		used(t, limiter, window(few), "k")
-		before := calls(t, server, "evalsha")
-		check(t, server.Freeze())
-		_, err := limiter.Allow(t.Context(), window(few).Charge("k", 1))
-		if check(t, server.Thaw()); !errors.Is(err, store.ErrUnavailable) || !strings.Contains(err.Error(), "timeout of 1s") {
-			t.Fatalf("on a frozen server: %v", err)
-		}
-		eventually(t, "the command has run", func() bool { return calls(t, server, "evalsha") > before })
-		if got := used(t, limiter, window(few), "k"); got != 0 {
-			t.Errorf("it charged %d", got)
-		}
-	}
 }
 
 func TestDroppedReplyKeepsTheChargeAndItsRetryIsFree(t *testing.T) {

@@ -174,6 +174,7 @@ func TestFormatVersion1IsRead(t *testing.T) {
 }
 
 func TestUnknownVersionOrTypeIsAnErrorAndIsLeftUntouched(t *testing.T) {
+	t.Parallel()
 	var c clock
 	server := valkeytest.Start(t, nil)
 	refund := writeEverything(t, memstore.New(&memstore.Options{Now: c.now}), &c)[0]

@@ -100,6 +100,43 @@ func TestOneCallersCancellationOrBadKeyLeavesItsBatchAlone(t *testing.T) {
 	}
 }
 
+func TestLaneThatHasFallenBehindSendsAllItsBatches(t *testing.T) {
+	s, server := connected(t)
+	if err := server.Freeze(); err != nil {
+		t.Fatal(err)
+	}
+	const callers = 4 * maxBatchOps
+	limit := policy.TokenBucket("api", 1000, 1000*time.Hour)
+	var running sync.WaitGroup
+	for i := range laneWidth + callers {
+		running.Go(func() {
+			if _, err := takeOne(t.Context(), s, limit, "k"); err != nil {
+				t.Error(err)
+			}
+		})
+		if i < laneWidth {
+			awaitLane(t, s, i+1, 0)
+		}
+	}
+	awaitLane(t, s, laneWidth, callers)
+	s.mu.Lock()
+	r := route{conn: s.conn.Load()}
+	l := s.lanes[r]
+	l.waiting[0].began -= s.timeout / 8
+	l.senders++ // this test plays a sender that has just had its answer
+	s.mu.Unlock()
+	first := s.next(r, l, 0)
+	awaitLane(t, s, laneWidth+1, 0)
+	if err := server.Thaw(); err != nil {
+		t.Fatal(err)
+	}
+	s.drain(r, l, first)
+	running.Wait()
+	if r, err := takeOne(t.Context(), s, limit, "k"); r.Used != laneWidth+callers+1 || err != nil {
+		t.Errorf("%d is used after %d admissions (%v)", r.Used, laneWidth+callers+1, err)
+	}
+}
+
 func TestWrongIdeaOfTheClockCostsOneRoundTrip(t *testing.T) {
 	s, server := connected(t)
 	limit := policy.FixedWindow("count", 100, policy.Calendar(policy.Year, time.UTC))

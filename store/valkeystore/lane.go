@@ -38,7 +38,8 @@ type ticket struct {
 	route
 	node  *node
 	began time.Duration
-	// insistent passes an open breaker, for a give-back.
+	// insistent passes an open breaker and a store that is closing. It is for a
+	// give-back, whose caller has entered the store.
 	insistent bool
 }
 
@@ -93,7 +94,7 @@ func (s *Store) join(t *ticket, r *request) (p place, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.closed && !t.insistent {
 		return p, errClosed
 	}
 	l := s.lanes[t.route]
@@ -105,7 +106,7 @@ func (s *Store) join(t *ticket, r *request) (p place, err error) {
 		p.batch = l.waiting[n-1]
 	} else {
 		p.batch = s.newBatch(t, l.lastSize)
-		if l.senders == 0 && t.conn.solo != nil && !t.ack {
+		if l.senders == 0 && !t.ack && t.conn.solo.ready(t.began) {
 			p.alone, l.senders = l, 1
 			s.workers.Add(1)
 		} else {
@@ -157,10 +158,31 @@ func (l *lane) pop() *batch {
 	return b
 }
 
+func (l *lane) seal() *batch {
+	b := l.pop()
+	b.sealed, l.lastSize = true, batchSize{body: len(b.body), keys: len(b.keys)}
+	return b
+}
+
+// catchUp sends all the batches of a lane that has fallen behind. In a process
+// that is short of processors each round trip waits behind all other work, and
+// batches that took turns would time out on a healthy server.
+func (s *Store) catchUp(l *lane) {
+	for len(l.waiting) > 0 {
+		b := l.seal()
+		s.workers.Go(func() {
+			b.dispatch()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			l.ops -= b.ops
+		})
+	}
+}
+
 // drain sends b, and then the batches of its lane until there are none.
 func (s *Store) drain(r route, l *lane, b *batch) {
 	for ; b != nil; b = s.next(r, l, b.ops) {
-		if b.dispatch(); b.ops > 1 {
+		if b.dispatch(); b.ops > 1 && !b.late() {
 			runtime.Gosched() // the callers just answered may join the next batch
 		}
 	}
@@ -172,8 +194,10 @@ func (s *Store) next(r route, l *lane, answered int) *batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l.ops -= answered; len(l.waiting) > 0 {
-		b := l.pop()
-		b.sealed, l.lastSize = true, batchSize{body: len(b.body), keys: len(b.keys)}
+		b := l.seal()
+		if len(l.waiting) > 0 && b.late() {
+			s.catchUp(l)
+		}
 		return b
 	}
 	if l.senders--; l.senders == 0 {

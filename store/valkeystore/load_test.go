@@ -22,7 +22,10 @@ func TestMain(m *testing.M) {
 	if _, err := valkeytest.Binary(); err != nil {
 		_ = flag.Set("test.skip", "^Example") // an example cannot skip itself
 	}
-	goleak.VerifyTestMain(m)
+	// These of the Cluster client's sleep for up to five seconds, even after Close.
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreAnyFunction("github.com/valkey-io/valkey-go.(*clusterClient)._refresh.func2"),
+		goleak.IgnoreAnyFunction("github.com/valkey-io/valkey-go.(*call).DelayDo.func1"))
 }
 
 const (

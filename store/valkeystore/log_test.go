@@ -24,7 +24,10 @@ func (c *clock) now() time.Time {
 
 func (c *clock) advance(d time.Duration) { c.elapsed.Add(int64(d)) }
 
-func TestLongLogsAnswerAsInMemory(t *testing.T) { compareLongLogs(t, valkeytest.Start(t, nil).URL()) }
+func TestLongLogsAnswerAsInMemory(t *testing.T) {
+	t.Parallel()
+	compareLongLogs(t, valkeytest.Start(t, nil).URL())
+}
 
 // compareLongLogs keeps a log many blocks long while it is charged, settled,
 // backfilled and reset, with amounts that make its sums wrap around.

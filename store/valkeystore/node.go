@@ -103,39 +103,3 @@ func (s *Store) mapSlots(conn *connection) {
 	}
 	conn.layout.Store(l)
 }
-
-const (
-	failuresToOpen = 3
-	coolDown       = 500 * time.Millisecond
-)
-
-// A breaker fails calls at once after several in a row got no answer. After each
-// cool-down it lets one through, and any answer closes it.
-type breaker struct {
-	failures atomic.Int64
-	retryAt  atomic.Int64
-	refusal  atomic.Pointer[error]
-}
-
-// check returns nil if a call that lasts at most timeout may go ahead.
-func (b *breaker) check(now, timeout time.Duration) error {
-	if b.failures.Load() < failuresToOpen {
-		return nil
-	}
-	if at := b.retryAt.Load(); int64(now) >= at && b.retryAt.CompareAndSwap(at, int64(now+timeout)) {
-		return nil
-	}
-	return *b.refusal.Load()
-}
-
-// record notes that the server answered, or else why it did not.
-func (b *breaker) record(now time.Duration, silence error) {
-	if silence == nil {
-		b.failures.Store(0)
-		return
-	}
-	refusal := fmt.Errorf("%w (from an earlier call; the server is tried again every %v)", silence, coolDown)
-	b.refusal.Store(&refusal)
-	b.retryAt.Store(int64(now + coolDown))
-	b.failures.Add(1)
-}

@@ -14,6 +14,7 @@ import (
 )
 
 func TestSentinelFailoverLosesNoAcknowledgedCharge(t *testing.T) {
+	t.Parallel()
 	opts := &valkeytest.Options{Password: "hunter2"}
 	site := valkeytest.StartSentinel(t, opts)
 	plain := startLoad(t, open(t, site.URL(), valkeystore.Options{Prefix: "plain:", Timeout: time.Second}))
@@ -30,6 +31,7 @@ func TestSentinelFailoverLosesNoAcknowledgedCharge(t *testing.T) {
 }
 
 func TestAdmissionThatNoReplicaAcknowledgesIsGivenBack(t *testing.T) {
+	t.Parallel()
 	primary := valkeytest.Start(t, nil)
 	replica, err := primary.LaunchReplica(nil)
 	check(t, err)

@@ -38,7 +38,8 @@ func (c *call) send() {
 	if s.dial == nil {
 		c.keys = append(slices.Clip(c.keys), c.keys[0]+"#"+rand.Text())
 	}
-	for load := false; ; {
+	// A first call learns the server's clock, and may as well load the script.
+	for load := c.node.offset.Load() == unknown; ; {
 		if s.elapsed() >= c.lastStart() {
 			err := c.errTimeout()
 			c.finish(outcome{err: err}, err)
@@ -51,6 +52,8 @@ func (c *call) send() {
 		var refusal *valkey.ValkeyError
 		switch {
 		case err == nil: // it came too late, perhaps only by a wrong idea of the server's clock
+			c.node.breaker.answered()
+			load = false
 		case !errors.As(err, &refusal):
 			if err = s.unavailable("%v", err); s.elapsed() >= c.deadline {
 				err = c.errTimeout()
@@ -75,7 +78,7 @@ func (c *call) lastStart() time.Duration { return c.deadline - (c.deadline-c.beg
 func (c *call) try(load bool) (ran bool, err error) {
 	var via sender = c.conn.client
 	if c.solo {
-		via = c.conn.solo
+		via = c.conn.solo.client
 	} else if c.ack {
 		// WAIT speaks only for the writes of its own connection.
 		dedicated, release := c.conn.client.Dedicate()

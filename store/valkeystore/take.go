@@ -30,7 +30,14 @@ func (s *Store) Take(ctx context.Context, t *store.Take) error {
 	if err != nil {
 		return err
 	}
-	if groups := groupBySlot(conn, digests); groups != nil {
+	groups := groupBySlot(conn, digests)
+	if groups != nil || s.replicas > 0 { // Close must leave it time to give back
+		if !s.enter() {
+			return errClosed
+		}
+		defer s.workers.Done()
+	}
+	if groups != nil {
 		return s.takeInTurn(ctx, conn, began, t, digests, groups)
 	}
 	return s.takeInSlot(ctx, conn, began, t, digests)
@@ -59,7 +66,7 @@ func (s *Store) takeInSlot(ctx context.Context, conn *connection, began time.Dur
 		answer, unacked, err := s.do(ctx, &tk, s.takeRequest(conn, t, digests, at), len(t.Charges)*resultNumbers*8)
 		if err != nil {
 			if stale, ok := errors.AsType[staleError](err); ok {
-				at, tk.insistent = int64(stale), true
+				at = int64(stale)
 				continue
 			}
 			return err

@@ -29,8 +29,9 @@ type Options struct {
 	Prefix string
 
 	// Timeout bounds one call to the server, with any wait for a connection. The
-	// default is 250 ms. A command that reaches the server in the last fifth of
-	// it, or later, does nothing.
+	// default is 1 s. A command that reaches the server in the last fifth of it, or
+	// later, does nothing. Time that a call spends waiting for a processor counts
+	// too, so with a short one a burst of requests can look like an outage.
 	Timeout time.Duration
 
 	// Replicas is how many replicas must acknowledge a write before it is
@@ -57,7 +58,7 @@ type Options struct {
 
 const (
 	defaultPrefix  = "weir:"
-	defaultTimeout = 250 * time.Millisecond
+	defaultTimeout = time.Second
 )
 
 var errClosed = fmt.Errorf("%w: valkey: the store is closed", store.ErrUnavailable)
@@ -123,7 +124,7 @@ func Open(url string, opts *Options) (*Store, error) {
 //
 // A client with a ConnLifetime can send a command twice, and nothing shows
 // whether it has one. So each call through such a store also writes a key that
-// lasts about a second, by which a second run knows to do nothing.
+// outlasts the call by a second, by which a repeat knows to do nothing.
 func New(client valkey.Client, opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
@@ -160,14 +161,26 @@ func (s *Store) Close() error {
 	return nil
 }
 
-// spawn runs work in a goroutine that Close waits for, unless it is too late.
-func (s *Store) spawn(work func()) bool {
+// enter makes Close wait for a call of s.workers.Done, unless it is too late.
+func (s *Store) enter() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
-		s.workers.Go(work)
+		s.workers.Add(1)
 	}
 	return !s.closed
+}
+
+// spawn runs work in a goroutine that Close waits for, unless it is too late.
+func (s *Store) spawn(work func()) bool {
+	if !s.enter() {
+		return false
+	}
+	go func() {
+		defer s.workers.Done()
+		work()
+	}()
+	return true
 }
 
 // elapsed reads the monotonic clock.
