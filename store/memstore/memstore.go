@@ -4,14 +4,12 @@
 package memstore
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"hash/maphash"
 	"math/bits"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/weirkit/weir/store"
 )
@@ -23,7 +21,7 @@ type Options struct {
 	// hour after they expire.
 	Now func() time.Time
 
-	// MaxKeys bounds the counters. The default is 5 million, about 450 MB, and the
+	// MaxKeys bounds the counters. The default is 5 million, about 400 MB, and the
 	// most a billion. A live
 	// counter is never evicted, which would hand its key a fresh allowance: past
 	// the bound, a new key gets an error that matches [store.ErrUnavailable].
@@ -88,35 +86,6 @@ type shard struct {
 	notes    group[note]
 
 	tables []sweepable // all tables of the groups above
-}
-
-// A key is a user's key in fixed size: its length and bytes, or digestMark and
-// its SHA-256. A UUID or an IPv6 address fits undigested, and a table of keys
-// has no pointers for the garbage collector to follow.
-type key [40]byte
-
-const digestMark = 0xff
-
-// A place is a key with its hash, whose top byte picks the shard.
-type place struct {
-	key  key
-	hash uint64
-}
-
-func (s *Store) locate(p *place, text string) {
-	if len(text) < len(p.key) {
-		p.key[0] = byte(len(text))
-		copy(p.key[1:], text)
-		p.hash = maphash.String(s.seed, text)
-		return
-	}
-	s.locateDigest(p, sha256.Sum256(unsafe.Slice(unsafe.StringData(text), len(text))))
-}
-
-func (s *Store) locateDigest(p *place, digest [32]byte) {
-	p.key[0] = digestMark
-	copy(p.key[1:], digest[:])
-	p.hash = maphash.Bytes(s.seed, p.key[:])
 }
 
 func (s *Store) shardOf(p *place) *shard { return &s.shards[p.hash>>56] }

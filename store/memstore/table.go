@@ -24,7 +24,7 @@ type table[V any] struct {
 	// index is probed linearly. A cell is 0, or a position under the top byte of
 	// its entry's hash, so that a lookup seldom reads an entry but the right one.
 	index   []uint32
-	pages   [][]entry[V]
+	pages   []page[V]
 	name    string
 	size    uint32
 	soonest second // no entry expires earlier, but for those a sweep has yet to visit
@@ -33,9 +33,16 @@ type table[V any] struct {
 	group   *group[V]
 }
 
+// A page keeps the tails of keys apart, and only as far as it has long ones. So a
+// meter with a short key fills one cache line exactly.
+type page[V any] struct {
+	entries []entry[V]
+	tails   []keyTail
+}
+
 type entry[V any] struct {
 	value   V
-	key     key
+	head    keyHead
 	hash    uint32
 	expires second
 }
@@ -49,7 +56,16 @@ const never second = math.MaxUint32
 func secondAfter(at int64) second { return second(min(max(at/1e6+1, 0), int64(never))) }
 
 func (t *table[V]) at(position uint32) *entry[V] {
-	return &t.pages[(position-1)>>pageBits][(position-1)&(pageSize-1)]
+	return &t.pages[(position-1)>>pageBits].entries[(position-1)%pageSize]
+}
+
+// tail returns the rest of the key at position, making room for it if need be.
+func (t *table[V]) tail(position uint32) *keyTail {
+	p, i := &t.pages[(position-1)>>pageBits], int((position-1)%pageSize)
+	if i >= len(p.tails) {
+		p.tails = append(make([]keyTail, 0, cap(p.entries)), p.tails...)[:cap(p.entries)]
+	}
+	return &p.tails[i]
 }
 
 func (t *table[V]) mask() uint32 { return uint32(len(t.index) - 1) }
@@ -58,16 +74,18 @@ func (t *table[V]) insert(p *place, expires second) *entry[V] {
 	if int(t.size) >= len(t.index)/4*3 {
 		t.reindex(max(2*len(t.index), minCells))
 	}
-	page := int(t.size >> pageBits)
+	last := int(t.size >> pageBits)
 	switch {
-	case page < len(t.pages):
-	case page == 0: // most tables stay small
-		t.pages = append(t.pages, nil)
+	case last < len(t.pages):
+	case last == 0: // most tables stay small
+		t.pages = append(t.pages, page[V]{})
 	default:
-		t.pages = append(t.pages, make([]entry[V], 0, pageSize))
+		t.pages = append(t.pages, page[V]{entries: make([]entry[V], 0, pageSize)})
 	}
-	t.pages[page] = append(t.pages[page], entry[V]{key: p.key, hash: uint32(p.hash), expires: expires})
-	t.size++
+	t.pages[last].entries = append(t.pages[last].entries, entry[V]{head: *p.head(), hash: uint32(p.hash), expires: expires})
+	if t.size++; p.head().hasTail() {
+		*t.tail(t.size) = p.tail()
+	}
 	t.link(t.size)
 	t.soonest = min(t.soonest, expires)
 	t.count.Add(1)
@@ -110,14 +128,16 @@ func (t *table[V]) remove(position uint32) {
 	t.unlink(position)
 	if moved := t.at(t.size); position != t.size {
 		t.index[t.cellOf(moved.hash, t.size)] = moved.hash&^positionMask | position
-		*t.at(position) = *moved
+		if *t.at(position) = *moved; moved.head.hasTail() {
+			*t.tail(position) = *t.tail(t.size)
+		}
 	}
 	*t.at(t.size) = entry[V]{}
 	t.size--
-	last := len(t.pages) - 1
-	if t.pages[last] = t.pages[last][:len(t.pages[last])-1]; len(t.pages[last]) == 0 {
-		t.pages[last] = nil
-		t.pages = t.pages[:last]
+	last := &t.pages[len(t.pages)-1]
+	if last.entries = last.entries[:len(last.entries)-1]; len(last.entries) == 0 {
+		*last = page[V]{}
+		t.pages = t.pages[:len(t.pages)-1]
 	}
 	if len(t.index) > minCells && int(t.size) < len(t.index)/16 {
 		t.reindex(max(len(t.index)/4, minCells))
@@ -185,7 +205,7 @@ func (g *group[V]) find(name string, p *place) *entry[V] {
 	hash := uint32(p.hash)
 	for cell := hash & t.mask(); t.index[cell] != 0; cell = (cell + 1) & t.mask() {
 		if position := t.index[cell] ^ hash&^positionMask; position <= positionMask {
-			if e := t.at(position); e.key == p.key {
+			if e := t.at(position); e.head.equals(p.head()) && (!p.head().hasTail() || *t.tail(position) == p.tail()) {
 				return e
 			}
 		}

@@ -14,7 +14,8 @@ func keyChecks() []check {
 			long := strings.Repeat("k", policy.MaxKeyLength-1)
 			keys := []string{
 				"{", "}", "{}", "}{", "{a}", "a", "{a}b", "a}b", ":", "::", "a:b", "a:", ":a", "\x00", "\x00\x00", "a\x00", "\xff", "\xfe",
-				"İ", "ı", "i", "I", "i̇", " ", "a ", "\r\n", "*", "%61", long + "a", long + "b", long[:38], long[:39], long[:40], long[:41],
+				"İ", "ı", "i", "I", "i̇", " ", "a ", "\r\n", "*", "%61", long + "a", long + "b",
+				long[:22], long[:23], long[:24], long[:23] + "a", long[:38], long[:39], long[:38] + "a", long[:40], long[:41],
 			}
 			limits := allowances(100, time.Hour)
 			for i, key := range keys {

@@ -1,0 +1,45 @@
+package memstore
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Keys of every length come and go, with hashes so few that they all collide.
+func TestATableAgreesWithAMap(t *testing.T) {
+	s, random := New(nil), rand.New(rand.NewPCG(1, 2))
+	at := slot{shard: &shard{}, count: &s.counters}
+	locate := func(text string) *place {
+		var p place
+		s.locate(&p, text)
+		p.hash %= 7
+		return &p
+	}
+	var (
+		g    group[int]
+		keys []string
+		want = map[string]second{}
+	)
+	for i := range 900 {
+		keys = append(keys, strings.Repeat("k", i%45)+strconv.Itoa(i/45))
+	}
+	for round := range second(20) {
+		for range 600 - 30*round {
+			i := random.IntN(len(keys))
+			p, expires := locate(keys[i]), int64(round)*1e6+random.Int64N(3e6)
+			g.put(s, at, p, g.find("", p), i, expires)
+			want[keys[i]] = secondAfter(expires)
+		}
+		for done := false; !done; {
+			_, done = g.table("").sweep(round+1, 50)
+		}
+		for i, text := range keys {
+			e := g.find("", locate(text))
+			if live := want[text] > round+1; live != (e != nil) || live && e.value != i {
+				t.Fatalf("round %d: key %q has the entry %v, and expires at %d", round, text, e, want[text])
+			}
+		}
+	}
+}
