@@ -46,7 +46,7 @@ type dialectKey struct{}
 // Advise says what a response asks of its client, when the local clock reads now.
 // It knows Retry-After and its variants in milliseconds, every draft of the IETF's
 // RateLimit fields, the X-RateLimit family in its many spellings, and the usual
-// hints in JSON error bodies. A failure that came through a [Transport] is also
+// hints in error bodies. A failure that came through a [Transport] is also
 // read in that transport's [Dialect].
 //
 // A hint that is malformed, or more than 366 days away, is ignored. Times of day

@@ -25,7 +25,7 @@ type charged struct {
 	charges []policy.Charge
 }
 
-// admit waits until an attempt may leave. The rules come last, so that requests
+// admit waits until an attempt may leave. The rules have the last word, so that requests
 // which a pause has gathered still leave at the declared pace.
 func (t *Transport) admit(a *attempt, p *pass) error {
 	if t.quotas == nil && len(t.rules) == 0 {
@@ -45,22 +45,16 @@ func (t *Transport) admit(a *attempt, p *pass) error {
 	}
 	// A request counts as in flight once it has a ticket. So where each has a line of
 	// its own, it stands in that first, or one long line would hold up the others.
-	early := t.keyed()
-	if early {
+	if t.keyed() {
 		if _, err := t.decide(a, p, charges); err != nil {
 			return err
 		}
 	}
 	for {
-		held, err := t.enter(a, p)
-		if early && (held || err != nil) { // the charge is for a time that has passed
-			t.refund(ctx, p)
-		}
-		if err != nil || len(charges) == 0 || early && !held {
+		if err := t.enter(a, p); err != nil || len(charges) == 0 || p.charged != nil {
 			return err
 		}
-		early = false
-		held, err = t.decide(a, p, charges)
+		held, err := t.decide(a, p, charges)
 		if err == nil && (!held || !p.ticket.Overtaken(ctx)) {
 			return nil
 		}
@@ -70,15 +64,19 @@ func (t *Transport) admit(a *attempt, p *pass) error {
 	}
 }
 
-// enter waits for the provider's quota, and reports whether that took any time.
-func (t *Transport) enter(a *attempt, p *pass) (held bool, err error) {
+// enter waits for the provider's quota. If it must, or fails, it gives back what the
+// rules have taken: others may need the place, and the charge would be for a time gone by.
+func (t *Transport) enter(a *attempt, p *pass) error {
 	ctx := a.req.Context()
-	wait, err := t.quotas.Enter(ctx, a.key, a.req, &p.ticket)
-	held, a.degraded = !wait.Start.IsZero(), a.degraded || p.ticket.Degraded
-	if t.observer != nil && held {
+	wait, err := t.quotas.Enter(ctx, a.key, a.req, &p.ticket, func() { t.refund(ctx, p) })
+	if err != nil {
+		t.refund(ctx, p)
+	}
+	a.degraded = a.degraded || p.ticket.Degraded
+	if t.observer != nil && !wait.Start.IsZero() {
 		t.observer.Observe(ctx, weir.WaitEvent{Reason: wait.Reason, Start: wait.Start, Duration: time.Since(wait.Start), Err: err})
 	}
-	return held, err
+	return err
 }
 
 // decide waits for the rules, and reports whether that took any time.

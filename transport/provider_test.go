@@ -1,7 +1,9 @@
 package transport_test
 
 import (
+	"fmt"
 	"net/http"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -59,5 +61,61 @@ func TestRuleWithKeysKeepsItsPaceAfterAPause(t *testing.T) {
 		time.Sleep(100 * sec)
 		fetch(t, rt, "/").want(t, 200)
 		up.wantTimes(t, 0, 100*sec)
+	})
+}
+
+// bucket allows 60 requests in 10 minutes, and its reset is the time until it is full.
+func bucket(rounding time.Duration) *upstream {
+	const size, each = 60, 10 * sec
+	var mu sync.Mutex
+	var full time.Time
+	return newUpstream(func(int, *http.Request) *http.Response {
+		mu.Lock()
+		defer mu.Unlock()
+		status, debt := 429, max(time.Until(full), 0)
+		if debt+each <= size*each {
+			status, debt = 200, debt+each
+			full = time.Now().Add(debt)
+		}
+		return reply(status, "", "x-ratelimit-limit-requests", "60", "x-ratelimit-remaining-requests", fmt.Sprint(int((size*each-debt)/each)),
+			"x-ratelimit-reset-requests", (debt + rounding - 1).Truncate(rounding).String())
+	})
+}
+
+func TestSpentBucketIsNotWaitedOutUntilItIsFull(t *testing.T) {
+	bothWays(t, func(t *testing.T, over maker) {
+		for _, rounding := range []time.Duration{ms, sec} {
+			up := bucket(rounding)
+			crowd(t, 160, "/", over(up))
+			if times := up.times(); times[60] > 11*sec || times[159] > 1020*sec {
+				t.Errorf("the 61st request left at %v, and the 160th at %v; the bucket had room at 10 s and 1,000 s", times[60], times[159])
+			}
+		}
+	})
+}
+
+func TestWindowsAreNotTakenForBuckets(t *testing.T) {
+	for _, limit := range []policy.Limit{policy.FixedWindow("api", 20, policy.Every(time.Minute)), policy.SlidingLog("api", 20, time.Minute)} {
+		bubble(t, limit.Algorithm().String(), func(t *testing.T) {
+			p := newMetered(limit, true, 2*sec, 1)
+			rt := transport.New(p, nil)
+			for range 600 {
+				fetch(t, rt, "/").want(t, 200)
+			}
+			if n := p.refused.Load(); n > 0 {
+				t.Errorf("%d were refused", n)
+			}
+		})
+	}
+}
+
+func TestRequestHeldByTheProviderKeepsNoPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		up := newUpstream(func(int, *http.Request) *http.Response {
+			time.Sleep(100 * ms)
+			return left(1, 0, sec)
+		})
+		crowd(t, 4, "/", ruled(up, eachPath(policy.Concurrency("open", 1))))
+		up.wantTimes(t, 0, 1100*ms, 2200*ms, 3300*ms)
 	})
 }

@@ -181,6 +181,9 @@ func (f *family) read(quotas []Quota, fields []field, before, after, date string
 		q.weighted, q.concurrent = namesWeight(q.Name), strings.Contains(q.Name, "Concurren")
 	}
 	if f.resource != "" {
+		if q.scope == quota.General {
+			q.Name = ""
+		}
 		q.Name, q.scope = q.Name+f.resource, f.scope
 	}
 	if len(f.remaining) == 1 && strings.IndexByte(f.remaining[0], ',') < 0 {

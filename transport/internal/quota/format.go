@@ -26,7 +26,8 @@ func (r *record) encode(b []byte) []byte {
 		r.pace.rate, r.pace.ceiling, r.pace.streak, r.pace.last, r.pace.shutAt, r.pace.before, int64(len(r.quotas)))
 	for i := range r.quotas {
 		q := &r.quotas[i]
-		b = put(b, int64(q.id), int64(q.scope), q.limit, q.cost, q.fullAfter, q.newest, q.misses, int64(q.nMarks))
+		b = put(b, int64(q.id), int64(q.scope), q.limit, q.cost, q.fullAfter, q.newest, q.misses,
+			q.refill.each, q.refill.used, q.refill.shown, int64(q.nMarks))
 		for _, m := range q.live() {
 			b = put(b, m.remaining, m.at, m.resetAt, m.sent)
 		}
@@ -76,7 +77,8 @@ func (r *record) decode(b []byte) error {
 	for range d.upTo(maxQuotas) {
 		q := quota{
 			id: d.id(), scope: Scope(d.upTo(int64(Main))), limit: d.value(), cost: max(d.value(), 1),
-			fullAfter: d.value(), newest: d.value(), misses: d.value(), nMarks: int(d.upTo(2)),
+			fullAfter: d.value(), newest: d.value(), misses: d.value(),
+			refill: refill{each: d.value(), used: d.value(), shown: d.upTo(1)}, nMarks: int(d.upTo(2)),
 		}
 		for i := range q.nMarks {
 			q.marks[i] = mark{remaining: d.value(), at: d.value(), resetAt: d.value(), sent: d.value()}

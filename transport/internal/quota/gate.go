@@ -81,8 +81,8 @@ type Wait struct {
 
 // Enter waits until a request on key may leave, and sets ticket. If the provider's pause is longer
 // than the maximum or the context allows, it fails at once with a
-// [*weir.LimitedError] that names the host.
-func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket *Ticket) (Wait, error) {
+// [*weir.LimitedError] that names the host. If it has to wait, it first calls beforeWait.
+func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket *Ticket, beforeWait func()) (Wait, error) {
 	g := t.lock(key)
 	g.users++
 	if t.store == nil && g.waiting == 0 {
@@ -100,7 +100,7 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket
 		}
 	}
 	defer g.mu.Unlock()
-	p, wait := g.queue(ctx, routeOf(req.Method, req.URL.Path))
+	p, wait := g.queue(ctx, routeOf(req.Method, req.URL.Path), beforeWait)
 	if p.admits() {
 		*ticket = Ticket{gate: g, req: req, stub: p.stub, Degraded: p.degraded}
 		return wait, nil
@@ -113,7 +113,7 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket
 }
 
 // queue is called with mu held, which it may release meanwhile.
-func (g *Gate) queue(ctx context.Context, req request) (plan, Wait) {
+func (g *Gate) queue(ctx context.Context, req request, beforeWait func()) (plan, Wait) {
 	w := &waiter{request: req}
 	w.deadline, _ = ctx.Deadline()
 	g.waiters = append(g.waiters, w)
@@ -124,6 +124,7 @@ func (g *Gate) queue(ctx context.Context, req request) (plan, Wait) {
 		w.wake = make(chan struct{})
 		wait = Wait{Start: time.Now(), Reason: weir.WaitHeader}
 		g.mu.Unlock()
+		beforeWait()
 		select {
 		case <-w.wake:
 		case <-ctx.Done():

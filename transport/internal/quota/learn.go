@@ -54,6 +54,9 @@ func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owne
 	var reported, scoped set
 	for _, reading := range readings {
 		i := r.slot(reading)
+		if o.Kind == Refused { // whatever was inferred, the provider's word now holds
+			r.quotas[i].refill = refill{}
+		}
 		r.quotas[i].read(reading, s, r.sent, now)
 		reported |= 1 << i
 		if reading.Scope != General {
@@ -155,6 +158,8 @@ func (q *quota) read(reading Reading, s stub, sent, now int64) {
 	}
 	if reset == 0 {
 		reset = unknownReset
+	} else {
+		reset = q.refill.observe(&reading, reset)
 	}
 	m := mark{remaining: reading.Remaining, at: now, resetAt: now + reset, sent: sent}
 	if q.nMarks < len(q.marks) {

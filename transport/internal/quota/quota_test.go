@@ -41,7 +41,8 @@ func TestVersion1IsReadAndWritten(t *testing.T) {
 		pace: pace{rate: 34_000_000, ceiling: 40_000_000, streak: 12, last: noon + 4, shutAt: noon + 5, before: 99},
 		quotas: []quota{{
 			id: Hash("X-Ratelimit-search"), scope: Apart, limit: 30, cost: 1, fullAfter: 60 * second, newest: 88, misses: 2,
-			marks: [2]mark{{7, noon + 6, noon + 7, 80}, {5, noon + 8, noon + 9, 89}}, nMarks: 2,
+			refill: refill{each: 100, used: 3, shown: 1},
+			marks:  [2]mark{{7, noon + 6, noon + 7, 80}, {5, noon + 8, noon + 9, 89}}, nMarks: 2,
 		}},
 		routes:  []route{{Hash("GET", "search", "issues"), 1}},
 		flights: []flight{{0xdeadbeef, newRoute, 6, noon + 10}},
@@ -161,7 +162,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 	req := httptest.NewRequest(http.MethodGet, "/", nil)
 	enter := func(key string) Ticket {
 		var ticket Ticket
-		if _, err := table.Enter(t.Context(), key, req, &ticket); err != nil {
+		if _, err := table.Enter(t.Context(), key, req, &ticket, func() {}); err != nil {
 			t.Fatal(err)
 		}
 		return ticket
@@ -172,7 +173,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 		ticket := enter(strconv.Itoa(i))
 		ticket.Return(Outcome{Kind: Succeeded}, nil)
 	}
-	_, err := table.Enter(t.Context(), "paused", req, new(Ticket))
+	_, err := table.Enter(t.Context(), "paused", req, new(Ticket), func() {})
 	if len(table.gates) > maxGates || table.gates["flying"] != flying.gate || err == nil {
 		t.Errorf("%d gates; the paused key gave %v", len(table.gates), err)
 	}

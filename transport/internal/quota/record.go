@@ -72,6 +72,7 @@ type quota struct {
 	cost  int64 // the estimate of what a request uses, at least 1
 	// fullAfter is the shortest rest that took the quota from spent to full, or 0.
 	fullAfter int64
+	refill    refill
 	newest    int64 // the highest ticket that has reported it
 	misses    int64 // answers in a row that have not, since it reset
 	// marks is empty in a free slot.
