@@ -29,7 +29,7 @@ type Options struct {
 	Prefix string
 
 	// Timeout bounds one call to the server, with any wait for a connection. The
-	// default is 1 s. A command that reaches the server in the last fifth of it, or
+	// default is 250 ms. A command that reaches the server in its last fifth, or
 	// later, does nothing. Time that a call spends waiting for a processor counts
 	// too, so with a short one a burst of requests can look like an outage.
 	Timeout time.Duration
@@ -58,7 +58,7 @@ type Options struct {
 
 const (
 	defaultPrefix  = "weir:"
-	defaultTimeout = time.Second
+	defaultTimeout = 250 * time.Millisecond
 )
 
 var errClosed = fmt.Errorf("%w: valkey: the store is closed", store.ErrUnavailable)
