@@ -66,7 +66,7 @@ func (t *Transport) send(a *attempt) {
 	var quotas [4]Quota
 	var readings [len(quotas)]quota.Reading
 	if a.resp != nil && (t.retries || t.quotas != nil || t.metered()) {
-		a.advice = t.advise(a.resp, req, quotas[:0], readings[:0], &p)
+		t.advise(a, req, quotas[:0], readings[:0], &p)
 	} else if t.quotas != nil {
 		p.ticket.Return(quota.Outcome{Kind: quota.Failed}, nil)
 	}
@@ -76,11 +76,11 @@ func (t *Transport) send(a *attempt) {
 
 // advise reads a response, and returns the attempt's ticket with what it said.
 // A plain success needs no advice, and is read in the caller's buffers.
-func (t *Transport) advise(resp *http.Response, req *http.Request, quotas []Quota, readings []quota.Reading, p *pass) Advice {
+func (t *Transport) advise(a *attempt, req *http.Request, quotas []Quota, readings []quota.Reading, p *pass) {
+	resp := a.resp
 	if resp.Request == nil {
 		resp.Request = req
 	}
-	var advice Advice
 	if t.opts.Dialect == nil && resp.StatusCode < http.StatusBadRequest {
 		if t.quotas != nil {
 			quotas = readQuotas(quotas, resp.Header, time.Time{})
@@ -89,23 +89,23 @@ func (t *Transport) advise(resp *http.Response, req *http.Request, quotas []Quot
 		if t.opts.Dialect != nil && resp.StatusCode >= http.StatusBadRequest {
 			resp.Request = resp.Request.WithContext(context.WithValue(resp.Request.Context(), dialectKey{}, t.opts.Dialect))
 		}
-		advice = adviseIn(t.opts.Dialect, resp, time.Now())
-		quotas = advice.Quotas
+		a.advice = adviseIn(t.opts.Dialect, resp, time.Now())
+		quotas = a.advice.Quotas
 	}
 	if t.quotas != nil {
 		for i := range quotas {
 			readings = quotas[i].appendReading(readings)
 		}
-		p.ticket.Return(t.outcomeOf(resp.StatusCode, &advice), readings)
+		p.ticket.Return(t.outcomeOf(a), readings)
 	}
-	return advice
 }
 
-func (t *Transport) outcomeOf(status int, advice *Advice) quota.Outcome {
+func (t *Transport) outcomeOf(a *attempt) quota.Outcome {
+	status, advice := a.resp.StatusCode, &a.advice
 	overloaded := status == http.StatusServiceUnavailable || status == statusOverloaded
 	switch {
 	case advice.HasWait && (advice.Throttled || overloaded):
-		return quota.Outcome{Kind: quota.Refused, Pause: advice.Wait, Hinted: true}
+		return quota.Outcome{Kind: quota.Refused, Pause: t.hint(a), Hinted: true}
 	case advice.Retry && (advice.Throttled || overloaded && t.opts.Adaptive):
 		// With no hint, everyone waits as long as a first retry would, within reason.
 		pause := time.Second

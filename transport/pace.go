@@ -68,7 +68,7 @@ func (t *Transport) admit(a *attempt, p *pass) error {
 // rules have taken: others may need the place, and the charge would be for a time gone by.
 func (t *Transport) enter(a *attempt, p *pass) error {
 	ctx := a.req.Context()
-	wait, err := t.quotas.Enter(ctx, a.key, a.req, &p.ticket, func() { t.refund(ctx, p) })
+	wait, err := t.quotas.Enter(ctx, a.key, a.req, a.resend, &p.ticket, func() { t.refund(ctx, p) })
 	if err != nil {
 		t.refund(ctx, p)
 	}

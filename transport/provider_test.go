@@ -119,3 +119,28 @@ func TestRequestHeldByTheProviderKeepsNoPlace(t *testing.T) {
 		up.wantTimes(t, 0, 1100*ms, 2200*ms, 3300*ms)
 	})
 }
+
+// With a few more workers than a window admits, a retry that went to the back of the
+// line would meet the end of the quota again and again.
+func TestNoRequestIsRefusedUntilItsRetriesRunOut(t *testing.T) {
+	for name, hint := range map[string]func(time.Duration) string{
+		"exact":        func(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()+0.001) },
+		"rounded up":   func(time.Duration) string { return "1" },
+		"rounded down": func(time.Duration) string { return "0" },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			p := newMetered(policy.FixedWindow("api", 10, policy.Every(sec)), false, 10*ms, 1)
+			p.hint = hint
+			rt, more := transport.New(p, nil), upTo(500)
+			var all sync.WaitGroup
+			for range 12 {
+				all.Go(func() {
+					for more() {
+						fetch(t, rt, "/").want(t, 200)
+					}
+				})
+			}
+			all.Wait()
+		})
+	}
+}

@@ -173,7 +173,10 @@ func (t *Transport) plan(a *attempt, inJob bool) (wait weir.WaitEvent, ok bool) 
 	if hinted {
 		// The hint gets the jitter of the step that it replaces, in proportion.
 		jitter := float64(wait.Duration-least) / float64(max(least, 1))
-		least = max(a.advice.Wait, min(least, t.opts.MaxPause, roundedAway(a)))
+		if a.resend > 0 && a.advice.Throttled && t.quotas != nil {
+			jitter = 0 // it must be back in time to go first, and the pause ends without a stampede
+		}
+		least = t.hint(a)
 		wait.Reason, wait.Duration = weir.WaitHeader, least+min(time.Duration(jitter*float64(least)), time.Second, t.opts.MaxPause-least)
 	}
 	ctx := a.req.Context()
@@ -191,13 +194,13 @@ func (t *Transport) plan(a *attempt, inJob bool) (wait weir.WaitEvent, ok bool) 
 	return wait, err == nil && d.Allowed
 }
 
-// roundedAway returns the least wait after a hint of 0. A provider that rounds down
-// says that for most of a second, in which every retry would be used up.
-func roundedAway(a *attempt) time.Duration {
-	if a.advice.Wait > 0 {
-		return 0
+// hint returns the wait that a response asked for. A provider that rounds down says 0
+// for most of a second, in which every retry would be used up, so a repeated 0 is more.
+func (t *Transport) hint(a *attempt) time.Duration {
+	if a.advice.Wait > 0 || a.resend == 0 {
+		return a.advice.Wait
 	}
-	return time.Duration(min(a.resend, 2)) * time.Second / 2
+	return min(time.Duration(min(a.resend, 2))*time.Second/2, t.opts.Backoff.WithJitter(0).Delay(a.resend), t.opts.MaxPause)
 }
 
 func (t *Transport) sleep(ctx context.Context, wait weir.WaitEvent) error {

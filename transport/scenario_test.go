@@ -22,6 +22,7 @@ type metered struct {
 	limit   atomic.Pointer[policy.Limit]
 	headers bool
 	refusal int
+	hint    func(time.Duration) string // gives a refusal its Retry-After, if set
 	delay   time.Duration
 
 	limiter           *weir.Limiter
@@ -58,7 +59,9 @@ func (p *metered) RoundTrip(*http.Request) (*http.Response, error) {
 		p.admitted.Add(1)
 	} else {
 		p.refused.Add(1)
-		resp.StatusCode = p.refusal
+		if resp.StatusCode = p.refusal; p.hint != nil {
+			resp.Header.Set("Retry-After", p.hint(d.RetryAfter))
+		}
 	}
 	p.travel()
 	return resp, err

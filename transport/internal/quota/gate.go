@@ -10,7 +10,8 @@ import (
 	"github.com/weirkit/weir"
 )
 
-// A Gate lets one process's requests on one key go, in order of arrival.
+// A Gate lets one process's requests on one key go, in order of arrival. Retries
+// go first, or the same requests would meet the end of the quota each time.
 //
 // Work is done in rounds. A round notes every response that has come, lets every
 // waiter go that may, and writes the record once. So a crowd costs the store
@@ -24,19 +25,21 @@ type Gate struct {
 	turn chan struct{}
 	note note
 
-	mu      sync.Mutex
-	users   int  // those who wait, or hold a ticket
-	swept   bool // it has left the table
-	record  record
-	waiters []*waiter // only a round removes any
-	waiting int       // of them, those who have not left
-	reports []report
-	rounds  uint64 // begun
-	timer   *time.Timer
+	mu        sync.Mutex
+	users     int  // those who wait, or hold a ticket
+	swept     bool // it has left the table
+	record    record
+	waiters   []*waiter // only a round removes any
+	waiting   int       // of them, those who have not left
+	unordered bool      // a retry has come since the last round
+	reports   []report
+	rounds    uint64 // begun
+	timer     *time.Timer
 }
 
 type waiter struct {
 	request  request
+	resend   int // the attempts before this one
 	deadline time.Time
 
 	plan  plan // what the present round has in mind
@@ -82,7 +85,7 @@ type Wait struct {
 // Enter waits until a request on key may leave, and sets ticket. If the provider's pause is longer
 // than the maximum or the context allows, it fails at once with a
 // [*weir.LimitedError] that names the host. If it has to wait, it first calls beforeWait.
-func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket *Ticket, beforeWait func()) (Wait, error) {
+func (t *Table) Enter(ctx context.Context, key string, req *http.Request, resend int, ticket *Ticket, beforeWait func()) (Wait, error) {
 	g := t.lock(key)
 	g.users++
 	if t.store == nil && g.waiting == 0 {
@@ -100,7 +103,7 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket
 		}
 	}
 	defer g.mu.Unlock()
-	p, wait := g.queue(ctx, routeOf(req.Method, req.URL.Path), beforeWait)
+	p, wait := g.queue(ctx, &waiter{request: routeOf(req.Method, req.URL.Path), resend: resend}, beforeWait)
 	if p.admits() {
 		*ticket = Ticket{gate: g, req: req, stub: p.stub, Degraded: p.degraded}
 		return wait, nil
@@ -113,10 +116,9 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request, ticket
 }
 
 // queue is called with mu held, which it may release meanwhile.
-func (g *Gate) queue(ctx context.Context, req request, beforeWait func()) (plan, Wait) {
-	w := &waiter{request: req}
+func (g *Gate) queue(ctx context.Context, w *waiter, beforeWait func()) (plan, Wait) {
 	w.deadline, _ = ctx.Deadline()
-	g.waiters = append(g.waiters, w)
+	g.waiters, g.unordered = append(g.waiters, w), g.unordered || w.resend > 0
 	g.waiting++
 	g.advance(ctx.Done())
 	var wait Wait

@@ -162,7 +162,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 	req := httptest.NewRequest(http.MethodGet, "/", nil)
 	enter := func(key string) Ticket {
 		var ticket Ticket
-		if _, err := table.Enter(t.Context(), key, req, &ticket, func() {}); err != nil {
+		if _, err := table.Enter(t.Context(), key, req, 0, &ticket, func() {}); err != nil {
 			t.Fatal(err)
 		}
 		return ticket
@@ -173,7 +173,7 @@ func TestTableIsBoundedAndKeepsWhatMatters(t *testing.T) {
 		ticket := enter(strconv.Itoa(i))
 		ticket.Return(Outcome{Kind: Succeeded}, nil)
 	}
-	_, err := table.Enter(t.Context(), "paused", req, new(Ticket), func() {})
+	_, err := table.Enter(t.Context(), "paused", req, 0, new(Ticket), func() {})
 	if len(table.gates) > maxGates || table.gates["flying"] != flying.gate || err == nil {
 		t.Errorf("%d gates; the paused key gave %v", len(table.gates), err)
 	}

@@ -10,6 +10,7 @@ import (
 // It is called with mu held, which it may release meanwhile.
 func (g *Gate) advance(cancel <-chan struct{}) {
 	if g.table.store == nil {
+		g.order()
 		g.settle(g.step(&g.record, nil, g.waiters, g.table.now()), len(g.waiters), false)
 		return
 	}
@@ -28,9 +29,18 @@ func (g *Gate) advance(cancel <-chan struct{}) {
 	}
 	for again := g.rounds == seen; again; {
 		g.rounds++
+		g.order()
 		again = g.round()
 	}
 	<-g.turn
+}
+
+// order puts first those who have been sent most often. Only the start of a round may.
+func (g *Gate) order() {
+	if g.unordered {
+		g.unordered = false
+		slices.SortStableFunc(g.waiters, func(a, b *waiter) int { return b.resend - a.resend })
+	}
 }
 
 // step applies reports to r, and makes a plan for each waiter whose wait is over.
