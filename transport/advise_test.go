@@ -84,7 +84,7 @@ func FuzzDate(f *testing.F) {
 		if err != nil {
 			from = noon
 		}
-		resp := &http.Response{StatusCode: 429, Header: http.Header{"Date": {date}, "Retry-After": {from.Add(time.Minute).Format(time.RFC3339)}}}
+		resp := &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Date": {date}, "Retry-After": {from.Add(time.Minute).Format(time.RFC3339)}}}
 		if got := transport.Advise(resp, noon).Wait; got != time.Minute && from.Year() < 9999 {
 			t.Errorf("a minute after %q is %v away", date, got)
 		}
