@@ -77,22 +77,25 @@ func (d Decision) Len() int { return len(d.receipt.entries()) }
 
 // Usage describes the ith charge of the request. For an i that is out of range,
 // as after an error in the number of charges, it is the zero Usage.
-func (d Decision) Usage(i int) Usage {
-	entries := d.receipt.entries()
+func (d Decision) Usage(i int) (u Usage) {
+	d.receipt.describe(i, &u)
+	return u
+}
+
+func (r *Receipt) describe(i int, u *Usage) {
+	entries := r.entries()
 	if i < 0 || i >= len(entries) {
-		return Usage{}
+		return
 	}
 	e := &entries[i]
-	u := Usage{Charge: e.charge, Err: e.err}
-	if e.verdict == unknown {
-		return u
+	if u.Charge, u.Err = e.charge, e.err; e.verdict == unknown {
+		return
 	}
 	u.Known, u.Refused = true, e.verdict == refused
 	u.Used, u.RetryAfter, u.ResetAfter = e.result.Used, e.retryAfter(), e.result.Reset
 	if l := e.charge.Limit; l.Algorithm() != policy.AlgorithmLeakyBucket {
 		u.Remaining = max(l.Capacity()-u.Used, 0)
 	}
-	return u
 }
 
 func (e *entry) retryAfter() time.Duration {

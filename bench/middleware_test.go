@@ -44,9 +44,9 @@ func middlewareOnNetHTTP() []middlewareContender {
 	return []middlewareContender{
 		{"bare", func(*testing.B, int) http.Handler { return ok }},
 		{"weir", func(_ *testing.B, quota int) http.Handler { return nethttp.PerIP(int64(quota), middlewarePeriod)(ok) }},
-		{"weir_nocontext", func(b *testing.B, quota int) http.Handler {
+		{"weir_context", func(b *testing.B, quota int) http.Handler {
 			guard, err := middleware.New(nil, middleware.Config{
-				Key: middleware.ClientIP(), Rules: []middleware.Rule{{Limit: policy.TokenBucket("per-ip", int64(quota), middlewarePeriod)}}, NoContext: true,
+				Key: middleware.ClientIP(), Rules: []middleware.Rule{{Limit: policy.TokenBucket("per-ip", int64(quota), middlewarePeriod)}},
 			})
 			if err != nil {
 				b.Fatal(err)

@@ -16,7 +16,7 @@ type Admission struct {
 	request  http.Request
 	parent   context.Context
 	decision weir.Decision
-	fields   [2]string // backs the values of the quota headers
+	fields   quotaFields
 
 	view      Request
 	original  *http.Request // nil if the handler gets it, and no copy

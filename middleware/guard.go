@@ -66,10 +66,11 @@ func New(limiter *weir.Limiter, config Config) (*Guard, error) {
 }
 
 // PerIP returns the guard behind each adapter's PerIP: a token bucket named
-// "per-ip" for each [ClientIP], in a memory store of its own. If quota or per is
-// invalid, every request gets a 500 that says why.
+// "per-ip" for each [ClientIP], in a memory store of its own, with
+// [Config.NoContext]. If quota or per is invalid, every request gets a 500 that
+// says why.
 func PerIP(quota int64, per time.Duration) *Guard {
-	return build(nil, Config{Key: ClientIP(), Rules: []Rule{{Limit: policy.TokenBucket("per-ip", quota, per)}}})
+	return build(nil, Config{Key: ClientIP(), Rules: []Rule{{Limit: policy.TokenBucket("per-ip", quota, per)}}, NoContext: true})
 }
 
 func build(limiter *weir.Limiter, config Config) *Guard {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/internal/exact"
@@ -35,13 +36,24 @@ const (
 	maxFieldInteger = 999_999_999_999_999 // RFC 9651
 )
 
+// quotaFields is the memory behind a response's two quota fields, in one piece.
+// Nothing writes to it once the response has it.
+type quotaFields struct {
+	values [2]string
+	text   [48]byte
+}
+
 // setQuotaFields describes the limits that count requests.
 func (a *Admission) setQuotaFields(header http.Header) {
+	fields := &a.fields
+	if a.guard.spare != nil { // the response outlives a
+		fields = new(quotaFields)
+	}
 	if rules := a.guard.rules; len(rules) == 1 && rules[0].LimitFunc == nil {
 		// The commonest guard has all its text prebuilt, but for two figures.
 		if u := a.decision.Usage(0); rules[0].advertises(&u) && hasState(&u) {
-			var room [96]byte
-			a.addQuotaFields(header, string(appendState(append(room[:0], rules[0].label...), &u)), rules[0].policy)
+			state := appendState(append(fields.text[:0], rules[0].label...), &u)
+			fields.add(header, unsafe.String(&state[0], len(state)), rules[0].policy)
 			return
 		}
 	}
@@ -59,26 +71,22 @@ func (a *Admission) setQuotaFields(header http.Header) {
 	}
 	if len(policies) > 0 {
 		both := string(append(states, policies...))
-		a.addQuotaFields(header, both[:len(states)], both[len(states):])
+		fields.add(header, both[:len(states)], both[len(states):])
 	}
 }
 
-// addQuotaFields adds to what an outer guard has listed.
-func (a *Admission) addQuotaFields(header http.Header, states, policies string) {
+// add adds to what an outer guard has listed.
+func (f *quotaFields) add(header http.Header, states, policies string) {
 	if len(header) > 0 && header[policyField] != nil {
 		extendField(header, stateField, states)
 		extendField(header, policyField, policies)
 		return
 	}
-	fields := &a.fields
-	if a.guard.spare != nil { // the response outlives a
-		fields = new([2]string)
-	}
-	fields[0], fields[1] = states, policies
+	f.values[0], f.values[1] = states, policies
 	if states != "" {
-		header[stateField] = fields[0:1:1]
+		header[stateField] = f.values[0:1:1]
 	}
-	header[policyField] = fields[1:2:2]
+	header[policyField] = f.values[1:2:2]
 }
 
 func (r *rule) advertises(u *weir.Usage) bool { return r.Cost.source == nil && !u.Limit.IsShadow() }

@@ -48,8 +48,19 @@ func TestTheServerStillSeesTheRouteAndTheUploads(t *testing.T) {
 	r.Header.Set("Content-Type", form.FormDataContentType())
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /files/{id}", func(_ http.ResponseWriter, r *http.Request) { r.FormValue("name") })
-	nethttp.PerIP(1, time.Second)(mux).ServeHTTP(httptest.NewRecorder(), r)
+	withContext(t, 1)(mux).ServeHTTP(httptest.NewRecorder(), r)
 	if r.Pattern != "POST /files/{id}" || r.MultipartForm == nil {
 		t.Errorf("the pattern is %q, and the form %v", r.Pattern, r.MultipartForm)
 	}
+}
+
+// withContext is PerIP with the decision in the handler's context.
+func withContext(t *testing.T, quota int64) func(http.Handler) http.Handler {
+	guard, err := middleware.New(nil, middleware.Config{
+		Key: middleware.ClientIP(), Rules: []middleware.Rule{{Limit: policy.TokenBucket("per-ip", quota, time.Second)}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return nethttp.Middleware(guard)
 }
