@@ -39,10 +39,11 @@ const (
 
 // A Store is a [store.Store] and a [store.Queue] in memory. Make one with [New].
 type Store struct {
+	shards [shardCount]shard // first, so that each starts a cache line
+
 	clock   clock
 	seed    maphash.Seed
 	maxKeys int64
-	shards  [shardCount]shard
 
 	counters atomic.Int64
 	records  atomic.Int64
@@ -75,9 +76,9 @@ type shard struct {
 
 	// Counters, by limit ID.
 	meters group[meter]
+	epochs group[int64]
 	logs   group[slidingLog]
 	leases group[leaseSet]
-	epochs group[int64]
 
 	// Records, under the name that recordsOf gives.
 	attempts group[attempt]
@@ -86,6 +87,7 @@ type shard struct {
 	notes    group[note]
 
 	tables []sweepable // all tables of the groups above
+	_      [32]byte    // fills the third cache line
 }
 
 func (s *Store) shardOf(p *place) *shard { return &s.shards[p.hash>>56] }

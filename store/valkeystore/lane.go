@@ -7,9 +7,9 @@ import (
 )
 
 // laneWidth is how many batches of one lane are in flight at once: the server
-// runs one while the next is being filled and sent. No timer is involved, so
-// a lone caller waits for nobody.
-const laneWidth = 2
+// runs one and has the next at hand, while the callers of a third are woken. No
+// timer is involved, so a lone caller waits for nobody.
+const laneWidth = 3
 
 // A route says which operations may share a script call.
 type route struct {
@@ -29,7 +29,7 @@ type lane struct {
 }
 
 // smallBatch is the size below which a call's own cost is too much of the whole.
-const smallBatch = 24
+const smallBatch = 16
 
 type batchSize struct{ body, keys int }
 
@@ -148,9 +148,9 @@ func (s *Store) withdraw(b *batch, offset int) bool {
 	return !b.sealed
 }
 
-// balances keeps a batch to half of the lane's callers. If they all went in one,
-// the server and this process would take turns instead of working side by side.
-func (l *lane) balances(b *batch) bool { return b.ops < max(smallBatch, l.ops-b.ops) }
+// balances keeps a batch to its share of the lane's callers. If they all went in
+// one, the server and this process would take turns instead of working side by side.
+func (l *lane) balances(b *batch) bool { return b.ops < max(smallBatch, (l.ops-b.ops)/(laneWidth-1)) }
 
 func (l *lane) pop() *batch {
 	b := l.waiting[0]
