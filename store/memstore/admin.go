@@ -81,7 +81,9 @@ func (s *Store) Backfill(_ context.Context, l policy.Limit, key string, past []s
 		return s.errFull("counters")
 	}
 	w := fixedWindow(valueOr(e, meter{at: now}))
-	w.advance(l.Period(), now)
+	if now >= w.at {
+		w = windowAt(l.Period(), now)
+	}
 	start, _ := l.Period().Window(time.UnixMicro(w.at - 1))
 	for _, spend := range past {
 		if spendTime(spend, max(now, start.UnixMicro())) >= start.UnixMicro() {

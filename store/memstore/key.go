@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"hash/maphash"
 	"unsafe"
 )
@@ -31,7 +32,8 @@ func (h *keyHead) hasTail() bool { return int(h[0]) >= len(h) }
 
 // equals is ==, without the call that the compiler would make for this size.
 func (h *keyHead) equals(other *keyHead) bool {
-	return [8]byte(h[:]) == [8]byte(other[:]) && [8]byte(h[8:]) == [8]byte(other[8:]) && [8]byte(h[16:]) == [8]byte(other[16:])
+	word := binary.LittleEndian
+	return word.Uint64(h[:]) == word.Uint64(other[:]) && word.Uint64(h[8:]) == word.Uint64(other[8:]) && word.Uint64(h[16:]) == word.Uint64(other[16:])
 }
 
 func (s *Store) locate(p *place, text string) {

@@ -16,18 +16,13 @@ const (
 )
 
 // A meter is the state of a counter that needs no list. One of the three types
-// below gives its fields their meaning.
+// below gives its fields their meaning. Their decide methods write to it only if
+// they take the charge, and return when it is then garbage.
 type meter struct{ level, credit, at, rate int64 }
-
-// copy goes field by field: a wide load of fields that were just stored one at a
-// time stalls the processor.
-func (m *meter) copy(from *meter) {
-	m.level, m.credit, m.at, m.rate = from.level, from.credit, from.at, from.rate
-}
 
 // A tokenBucket has level tokens missing at the time at, less credit/period of
 // a token that has already come back. It refills at rate tokens a period; a
-// negative rate does so in steps.
+// negative rate does so in steps. It is passed by value, and so in registers.
 type tokenBucket meter
 
 func bucketRate(l policy.Limit) int64 {
@@ -37,9 +32,9 @@ func bucketRate(l policy.Limit) int64 {
 	return l.Quota()
 }
 
-func (b *tokenBucket) refill(period, now int64) {
+func (b tokenBucket) refilled(period, now int64) tokenBucket {
 	if now <= b.at {
-		return
+		return b
 	}
 	var gained int64
 	if b.rate < 0 {
@@ -48,17 +43,21 @@ func (b *tokenBucket) refill(period, now int64) {
 		gained, b.credit = exact.MulAddDiv(now-b.at, b.rate, b.credit, period)
 	}
 	b.at = now
-	b.add(-gained)
+	return b.plus(-gained)
 }
 
-func (b *tokenBucket) add(n int64) {
+func (b tokenBucket) plus(n int64) tokenBucket {
 	if b.level = min(b.level+n, store.MaxUsed); b.level <= 0 {
 		b.level, b.credit = 0, 0
 	}
+	return b
 }
 
-// timeOf returns when n more tokens will have come back, for n > 0.
-func (b *tokenBucket) timeOf(n, period int64) int64 {
+// timeOf returns when n more tokens will have come back.
+func (b tokenBucket) timeOf(n, period int64) int64 {
+	if n <= 0 {
+		return b.at
+	}
 	if b.rate < 0 {
 		span, _ := exact.MulAddDiv(exact.CeilDiv(n, -b.rate), period, 0, 1)
 		return exact.FloorDiv(b.at, period)*period + min(span, maxWait+period)
@@ -67,34 +66,20 @@ func (b *tokenBucket) timeOf(n, period int64) int64 {
 	return b.at + min(span, maxWait)
 }
 
-func (b *tokenBucket) wait(l policy.Limit, cost, period, now int64) time.Duration {
-	if short := b.level + cost - l.Capacity(); short > 0 {
-		return micros(b.timeOf(short, period) - now)
-	}
-	return 0
-}
-
-func (b *tokenBucket) fullAt(period int64) int64 {
-	if b.level == 0 {
-		return b.at
-	}
-	return b.timeOf(b.level, period)
-}
-
 func (b *tokenBucket) decide(q *question, r *store.Result) (expires int64) {
-	l := q.limit
-	period := l.Period().Duration().Microseconds()
-	b.refill(period, q.now)
-	if r.Wait = b.wait(l, q.cost, period, q.now); r.Wait == 0 && q.commit {
-		b.level += q.cost
-		b.rate = bucketRate(l)
-		r.Mark.Until = b.at + bucketMarkLife
-		if q.forecast {
-			r.Next = b.wait(l, q.cost, period, q.now)
+	period, room := q.limit.Period().Duration().Microseconds(), q.limit.Capacity()-q.cost
+	next := b.refilled(period, q.now)
+	if next.level > room {
+		r.Wait = micros(next.timeOf(next.level-room, period) - q.now)
+	} else if q.commit {
+		next.level, next.rate = next.level+q.cost, bucketRate(q.limit)
+		*b, r.Mark.Until = next, next.at+bucketMarkLife
+		if q.forecast && next.level > room {
+			r.Next = micros(next.timeOf(next.level-room, period) - q.now)
 		}
 	}
-	expires = b.fullAt(period)
-	if r.Used = b.level; b.level > 0 {
+	expires = next.timeOf(next.level, period)
+	if r.Used = next.level; next.level > 0 {
 		r.Reset = micros(expires - q.now)
 	}
 	return expires
@@ -141,34 +126,43 @@ func (b *leakyBucket) admit(q *question, at int64) {
 // A fixedWindow has level used in the window that ends at the time at.
 type fixedWindow meter
 
-func (w *fixedWindow) advance(per policy.Period, now int64) {
-	if now >= w.at {
-		_, end := per.Window(time.UnixMicro(now))
-		*w = fixedWindow{at: end.UnixMicro()}
-	}
+func windowAt(per policy.Period, now int64) fixedWindow {
+	_, end := per.Window(time.UnixMicro(now))
+	return fixedWindow{at: end.UnixMicro()}
 }
 
 func (w *fixedWindow) decide(q *question, r *store.Result) (expires int64) {
-	if q.now >= w.at {
-		w.advance(q.limit.Period(), q.now)
+	open := *w
+	if q.now >= open.at {
+		open = windowAt(q.limit.Period(), q.now)
 	}
-	r.Reset = micros(w.at - q.now)
-	room := q.limit.Quota() - w.level - q.cost
+	r.Reset = micros(open.at - q.now)
+	room := q.limit.Quota() - open.level - q.cost
 	switch {
 	case room < 0:
 		r.Wait = r.Reset
 	case q.commit:
-		w.level += q.cost
-		r.Mark.Until = w.at
+		open.level += q.cost
+		*w, r.Mark.Until = open, open.at
 		if q.forecast && room < q.cost {
 			r.Next = r.Reset
 		}
 	}
-	r.Used = w.level
-	return w.at
+	r.Used = open.level
+	return open.at
 }
 
 func (w *fixedWindow) add(n int64) { w.level = min(max(w.level+n, 0), store.MaxUsed) }
+
+func (m *meter) decide(q *question, r *store.Result) (expires int64) {
+	switch q.limit.Algorithm() {
+	case policy.AlgorithmTokenBucket:
+		return (*tokenBucket)(m).decide(q, r)
+	case policy.AlgorithmLeakyBucket:
+		return (*leakyBucket)(m).decide(q, r)
+	}
+	return (*fixedWindow)(m).decide(q, r)
+}
 
 // freshMeter returns the state of a counter that has never been charged.
 func freshMeter(l policy.Limit, now int64) meter {

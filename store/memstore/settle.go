@@ -118,11 +118,11 @@ func (s *Store) change(l policy.Limit, p *place, until, n, now int64) {
 		e := at.shard.meters.find(at.name, p)
 		b := tokenBucket(valueOr(e, freshMeter(l, now)))
 		period := l.Period().Duration().Microseconds()
-		if b.refill(period, now); b.level == 0 {
+		if b = b.refilled(period, now); b.level == 0 {
 			b.rate = bucketRate(l) // a full bucket may as well have been freed
 		}
-		b.add(n)
-		at.shard.meters.put(s, at, p, e, meter(b), b.fullAt(period))
+		b = b.plus(n)
+		at.shard.meters.put(s, at, p, e, meter(b), b.timeOf(b.level, period))
 	}
 }
 

@@ -104,8 +104,15 @@ func (s *Store) sweepDue(now int64, grace time.Duration) bool {
 
 // now reads the clock for one call. No shard may be locked.
 func (s *Store) now() int64 {
+	if s.clock.custom == nil {
+		return s.clock.now()
+	}
+	return s.nowAndSweep()
+}
+
+func (s *Store) nowAndSweep() int64 {
 	now := s.clock.now()
-	if s.clock.custom != nil && s.sweepDue(now, customClockGrace) {
+	if s.sweepDue(now, customClockGrace) {
 		s.sweepStep(now, customClockGrace)
 	}
 	return now

@@ -3,6 +3,7 @@ package memstore
 import (
 	"math"
 	"sync/atomic"
+	"unsafe"
 )
 
 const (
@@ -171,7 +172,9 @@ func (t *table[V]) dropIfEmpty() bool {
 	if t.size > 0 {
 		return false
 	}
-	delete(t.group.byName, t.name)
+	if delete(t.group.byName, t.name); len(t.group.byName) == 0 {
+		t.group.byName = nil
+	}
 	if t.group.last == t {
 		t.group.last = nil
 	}
@@ -185,32 +188,35 @@ type group[V any] struct {
 }
 
 func (g *group[V]) table(name string) *table[V] {
-	if g.last == nil || g.last.name != name {
-		t := g.byName[name]
-		if t == nil {
-			return nil
-		}
+	t := g.byName[name]
+	if t != nil {
 		g.last = t
 	}
-	return g.last
+	return t
 }
 
 // find returns the entry at p in the named table, or nil. The entry may have
 // expired: its value must say so itself.
 func (g *group[V]) find(name string, p *place) *entry[V] {
-	t := g.table(name)
-	if t == nil {
-		return nil
+	t := g.last
+	// A limit's ID is nearly always the very string that named the table.
+	if t == nil || len(t.name) != len(name) || unsafe.StringData(t.name) != unsafe.StringData(name) && t.name != name {
+		if t = g.table(name); t == nil {
+			return nil
+		}
 	}
-	hash := uint32(p.hash)
-	for cell := hash & t.mask(); t.index[cell] != 0; cell = (cell + 1) & t.mask() {
-		if position := t.index[cell] ^ hash&^positionMask; position <= positionMask {
-			if e := t.at(position); e.head.equals(p.head()) && (!p.head().hasTail() || *t.tail(position) == p.tail()) {
+	index, hash := t.index, uint32(p.hash)
+	for cell := int(hash); ; cell++ {
+		held := index[cell&(len(index)-1)]
+		if held == 0 {
+			return nil
+		}
+		if position := held ^ hash&^positionMask; position <= positionMask {
+			if e := t.at(position); e.head.equals(p.head()) && (!e.head.hasTail() || *t.tail(position) == p.tail()) {
 				return e
 			}
 		}
 	}
-	return nil
 }
 
 // A slot says in which table a value belongs. Its place is passed apart, or it

@@ -51,22 +51,35 @@ func (at slot) in(sh *shard) slot {
 
 // Take implements [store.Store].
 func (s *Store) Take(_ context.Context, t *store.Take) error {
-	now := s.now()
 	var q question // set field by field, which is faster than a literal that is copied
-	q.now, q.waited, q.id, q.forecast = now, t.Waited, t.ID, t.Forecast
-	q.full = !t.Peek && s.full(s.countersOf(t.Charges[0].Limit), now)
-	if len(t.Charges) > 1 || t.Idempotency != nil {
+	q.now, q.waited, q.id, q.forecast = s.now(), t.Waited, t.ID, t.Forecast
+	if len(t.Charges) != 1 || t.Idempotency != nil {
 		return s.takeAll(t, &q)
 	}
-	c := &t.Charges[0]
+	c, r := &t.Charges[0], &t.Results[0]
 	q.limit, q.cost, q.commit = c.Limit, c.Cost, !t.Peek
 	var p place
 	s.locate(&p, c.Key)
 	sh := s.shardOf(&p)
+
+	// Most calls are for one meter that exists, which needs no room in the store.
+	if c.Limit.Algorithm() <= policy.AlgorithmFixedWindow {
+		sh.mu.Lock()
+		if e := sh.meters.find(c.Limit.ID(), &p); e != nil {
+			*r = store.Result{}
+			if expires := e.value.decide(&q, r); q.commit && r.Wait == 0 {
+				e.expires = secondAfter(expires)
+				s.mark(sh, &p, &q, r)
+			}
+			sh.mu.Unlock()
+			return nil
+		}
+		sh.mu.Unlock()
+	}
+	q.full = q.commit && s.full(s.countersOf(c.Limit), q.now)
 	sh.mu.Lock()
-	err := s.decide(&p, &q, &t.Results[0])
-	sh.mu.Unlock()
-	return err
+	defer sh.mu.Unlock()
+	return s.decide(&p, &q, r)
 }
 
 // takeAll asks every counter, and only then charges them.
@@ -77,6 +90,7 @@ func (s *Store) takeAll(t *store.Take, q *question) error {
 		locks  shardSet
 		retry  retry
 	)
+	q.full = !t.Peek && s.full(s.countersOf(t.Charges[0].Limit), q.now)
 	for i := range t.Charges {
 		places = append(places, place{})
 		s.locate(&places[i], t.Charges[i].Key)
@@ -130,31 +144,13 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 	sh := at.shard
 	switch algorithm := q.limit.Algorithm(); algorithm {
 	case policy.AlgorithmTokenBucket, policy.AlgorithmLeakyBucket, policy.AlgorithmFixedWindow:
-		var m meter
 		e := sh.meters.find(at.name, p)
-		switch {
-		case e != nil:
-			m.copy(&e.value)
-		case q.full:
+		if e == nil && q.full {
 			return s.errFull("counters")
-		default:
-			m = freshMeter(q.limit, q.now)
 		}
-		var expires int64
-		switch algorithm {
-		case policy.AlgorithmTokenBucket:
-			expires = (*tokenBucket)(&m).decide(q, r)
-		case policy.AlgorithmLeakyBucket:
-			expires = (*leakyBucket)(&m).decide(q, r)
-		default:
-			expires = (*fixedWindow)(&m).decide(q, r)
-		}
-		if q.commit && r.Wait == 0 {
-			if e == nil {
-				e = sh.meters.create(s, at, p, secondAfter(expires))
-			}
-			e.value.copy(&m)
-			e.expires = secondAfter(expires)
+		m := valueOr(e, freshMeter(q.limit, q.now))
+		if expires := m.decide(q, r); q.commit && r.Wait == 0 {
+			sh.meters.put(s, at, p, e, m, expires)
 		}
 	case policy.AlgorithmSlidingLog:
 		e := sh.logs.find(at.name, p)
@@ -178,12 +174,16 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 		return fmt.Errorf("memstore: %v: %w", algorithm, errors.ErrUnsupported)
 	}
 	if q.commit && r.Wait == 0 {
-		r.Mark.Owner = q.id
-		if len(sh.epochs.byName) > 0 {
-			r.Mark.Epoch = s.epoch(q.limit, p)
-		}
+		s.mark(sh, p, q, r)
 	}
 	return nil
+}
+
+// mark completes the mark of a charge that was taken.
+func (s *Store) mark(sh *shard, p *place, q *question, r *store.Result) {
+	if r.Mark.Owner = q.id; sh.epochs.byName != nil {
+		r.Mark.Epoch = s.epoch(q.limit, p)
+	}
 }
 
 func valueOr[V any](e *entry[V], absent V) V {
