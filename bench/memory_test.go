@@ -236,3 +236,36 @@ func memoryExpiry(b *testing.B, n int) {
 
 func BenchmarkMemoryExpiry(b *testing.B)    { memoryExpiry(b, 1_000_000) }
 func BenchmarkMemoryExpiryX10(b *testing.B) { memoryExpiry(b, 10_000_000) }
+
+// memoryLogBytes makes n charges, a thousand for each key over a day.
+func memoryLogBytes(b *testing.B, n int) {
+	const perKey = 1000
+	exact := policy.SlidingLog("amount", memoryPlenty, 24*time.Hour)
+	for _, c := range []struct {
+		name  string
+		limit policy.Limit
+	}{{"weir", exact}, {"weir_10m_resolution", exact.WithResolution(10 * time.Minute)}} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				now := time.Date(2026, 3, 10, 0, 0, 0, 0, time.UTC)
+				limiter := weir.New(memstore.New(&memstore.Options{Now: func() time.Time { return now }}), nil)
+				keys, before := memoryKeys(n/perKey), liveHeap()
+				for range perKey {
+					now = now.Add(24 * time.Hour / (perKey + 1))
+					for _, key := range keys {
+						if d, err := limiter.Allow(b.Context(), c.limit.Charge(key, 1)); !d.Allowed {
+							b.Fatal("refused: ", err)
+						}
+					}
+				}
+				b.ReportMetric((liveHeap()-before)/float64(n), "bytes/entry")
+				b.ReportMetric(0, "ns/op")
+				runtime.KeepAlive(limiter)
+				runtime.KeepAlive(keys)
+			}
+		})
+	}
+}
+
+func BenchmarkMemoryLogBytes(b *testing.B)    { memoryLogBytes(b, 1_000_000) }
+func BenchmarkMemoryLogBytesX10(b *testing.B) { memoryLogBytes(b, 10_000_000) }
