@@ -27,7 +27,8 @@ func (l *Limiter) Reset(ctx context.Context, limit policy.Limit, key string) err
 	return err
 }
 
-// A Spend is usage in the past, for [Limiter.Backfill].
+// A Spend is usage in the past, for [Limiter.Backfill]: a Cost, and the time At
+// which it happened.
 type Spend = store.Spend
 
 // Backfill loads past usage into a fixed window or a sliding log with its

@@ -20,7 +20,8 @@ const (
 // Config describes a [Guard].
 type Config struct {
 	// Key says who the caller is. It is the key of each rule that has none of its
-	// own.
+	// own. There is no default: it is required unless every rule has one and there
+	// is no IdempotencyKey.
 	Key Key
 
 	// Rules are decided together: a request is charged to all that apply to it,

@@ -25,7 +25,8 @@ type Backoff struct {
 func Constant(delay time.Duration, retries int) Backoff { return Exponential(delay, 1, retries) }
 
 // Exponential returns a backoff that waits first before its first retry, and
-// factor times longer before each further one.
+// factor times longer before each further one. It is invalid if factor is below
+// 1, or first or retries is negative.
 func Exponential(first time.Duration, factor float64, retries int) Backoff {
 	return Backoff{first: first, factor: factor, retries: retries, jitter: 0.1, longest: maxPeriod, set: true}
 }

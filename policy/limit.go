@@ -46,6 +46,10 @@ const defaultLease = 30 * time.Second
 // A Limit says how much of something each key may use. Its methods that change
 // it return a copy. The zero Limit is invalid.
 //
+// A name has from 1 to 256 bytes, and shows in responses and metrics. A quota is
+// at most [MaxAmount], and a bucket's at least 1. A method that is for another
+// algorithm, such as [Limit.WithBurst] on a window, makes the limit invalid.
+//
 // Usage is kept in counters, one for each limit [Limit.ID] and key. The quota
 // and burst are not part of the ID, so a changed quota keeps what was used.
 type Limit struct{ s *spec }

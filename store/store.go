@@ -1,7 +1,8 @@
 // Package store holds the contracts between weir and the places where it keeps
 // state: [Store] for counters and [Queue] for jobs. Users pick an
-// implementation, such as memstore or valkeystore, and need nothing else here.
-// Authors of a store prove theirs with package storetest.
+// implementation, such as memstore or valkeystore, and need little here but
+// [ErrFormat] and [JobState]. Authors of a store prove theirs with package
+// storetest.
 //
 // The interfaces never gain a method. A later operation comes as an optional
 // interface, and a later option as a struct field whose zero value keeps the

@@ -23,7 +23,9 @@ type Advice struct {
 	// Wait is how long the next request on this quota must wait, before any jitter or
 	// cap. A success that used up a quota has one too.
 	Wait time.Duration
-	// HasWait is false if a wait is called for and the response has no usable hint.
+	// HasWait reports that Wait is known, even if it is 0, as for a success with
+	// quota left. It is false if a wait is called for and the response has no usable
+	// hint. To learn whether to wait, test Wait.
 	HasWait bool
 	// Quotas are those that the response reports, in order of name.
 	Quotas []Quota

@@ -48,7 +48,9 @@ type Rule struct {
 type ActualFunc func(resp *http.Response, body []byte) (cost int64, ok bool)
 
 // Batch returns a rule that lets size requests leave together, and the next size
-// one interval later, from start to start.
+// one interval later, from start to start. It is a [policy.SlidingLog] named
+// "batch" with no margin. To run code of your own between batches, use package
+// batch instead.
 func Batch(size int64, interval time.Duration) Rule {
 	return Rule{Limit: policy.SlidingLog("batch", size, interval), Margin: -1}
 }

@@ -53,16 +53,18 @@ func New(base http.RoundTripper, opts *Options) *Transport {
 }
 
 // Retry returns the layer of [New] that sends a request again, and never holds
-// back a first attempt. It alone uses the options from Backoff on, and sends an
-// [AttemptEvent].
+// back a first attempt. It alone sends an [AttemptEvent], and uses the options
+// Safe, AddIdempotencyKey, AttemptTimeout, RetryBudget, Sign and DeadLetters.
 func Retry(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, retryLayer) }
 
 // Follow returns the layer of [New] that waits for the provider's quota. It sends
-// each request once.
+// each request once, and ignores [Options.Rules] and the options of [Retry]. After
+// a refusal with no hint it pauses for the first step of [Options.Backoff], and 2
+// seconds at most.
 func Follow(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, followLayer) }
 
 // Pace returns the layer of [New] that waits for [Options.Rules]. It sends each
-// request once.
+// request once, and ignores the provider's quota and the options of [Retry].
 func Pace(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, paceLayer) }
 
 func build(base http.RoundTripper, opts *Options, with layers) *Transport {

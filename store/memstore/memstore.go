@@ -22,9 +22,10 @@ type Options struct {
 	Now func() time.Time
 
 	// MaxKeys bounds the counters. The default is 5 million, about 400 MB, and the
-	// most a billion. A live
-	// counter is never evicted, which would hand its key a fresh allowance: past
-	// the bound, a new key gets an error that matches [store.ErrUnavailable].
+	// most a billion. A live counter is never evicted, which would hand its key a
+	// fresh allowance: past the bound, a new key gets an error that matches
+	// [store.ErrUnavailable].
+	//
 	// Idempotency records and the markers of settled receipts have a second
 	// allowance of the same size, and shadow limits a third, so that neither can
 	// crowd out the counters that are enforced.
