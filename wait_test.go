@@ -261,13 +261,13 @@ func TestALateWaiterKeepsALeakyBucketsRate(t *testing.T) {
 		st := newHookedStore()
 		l := policy.LeakyBucket("l", 1, time.Millisecond)
 		c := newCrowd(t, weir.New(st, nil))
-		for range 101 {
-			c.wait(l.Charge("k", 1))
-		}
 		st.afterTake = func() {
 			if st.takes.Load()%10 == 5 {
 				time.Sleep(4 * time.Millisecond) // as a timer or a store that is slow
 			}
+		}
+		for range 101 {
+			c.wait(l.Charge("k", 1))
 		}
 		if c.wg.Wait(); c.ends[100].at != 100*time.Millisecond {
 			t.Errorf("the last was admitted at %v, want 100ms", c.ends[100].at)
