@@ -62,7 +62,7 @@ func metered(t *testing.T) (opts *transport.Options, wantUsed func(int64)) {
 	opts = &transport.Options{Limiter: limiter, MaxWait: time.Second, Key: func(*http.Request) string { return "org" }, Rules: []transport.Rule{{
 		Limit:  tokens,
 		Cost:   func(*http.Request) (int64, error) { return estimate, nil },
-		Actual: transport.JSONUsage("total_tokens"), //nolint:bodyclose // it returns a function, not a response
+		Actual: transport.JSONUsage("total_tokens"),
 	}}}
 	return opts, func(want int64) {
 		t.Helper()
