@@ -21,7 +21,7 @@ func (l *Limiter) allowDirect(ctx context.Context, charges []policy.Charge, d *D
 		return false
 	}
 	// Fields are set one by one, and in place. A struct that is built and then
-	// copied stalls the processor, and such stalls were a third of this call.
+	// copied stalls the processor.
 	e := &d.receipt.one[0]
 	var t store.Take
 	t.Charges, t.Results, t.ID = charges, unsafe.Slice(&e.result, 1), newID()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -82,10 +83,7 @@ func (l *Limiter) settle(ctx context.Context, r *Receipt, costs []int64, undo bo
 
 // settles reports whether a settlement can change a limit's counter.
 func settles(l policy.Limit, undo bool) bool {
-	if l.Algorithm() == policy.AlgorithmLeakyBucket {
-		return undo
-	}
-	return l.Algorithm() != policy.AlgorithmConcurrency
+	return refund.Applies(l) || undo && l.Algorithm() == policy.AlgorithmLeakyBucket
 }
 
 func (r *Receipt) settlement(g group, costs []int64, undo bool) *store.Settlement {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/maphash"
 
+	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -31,11 +32,7 @@ type retry struct {
 	earlier *attempt // the attempt whose charge it shares, or nil
 }
 
-func refundable(l policy.Limit) bool {
-	return l.Algorithm() != policy.AlgorithmLeakyBucket && l.Algorithm() != policy.AlgorithmConcurrency
-}
-
-func (r *retry) shares(l policy.Limit) bool { return r.earlier != nil && refundable(l) }
+func (r *retry) shares(l policy.Limit) bool { return r.earlier != nil && refund.Applies(l) }
 
 // locateRecord finds the place of a record about admission id. It belongs in the
 // shard of the first of its charges, which is locked anyway.
@@ -61,7 +58,7 @@ func (s *Store) recall(r *retry, t *store.Take, places []place, now int64) error
 		return nil
 	}
 	for i, c := range t.Charges {
-		if refundable(c.Limit) && !s.acts(c.Limit, &places[i], e.value.marks[i], now) {
+		if refund.Applies(c.Limit) && !s.acts(c.Limit, &places[i], e.value.marks[i], now) {
 			return nil
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -28,7 +29,7 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 		s.locate(&places[i], item.Charge.Key)
 		locks.add(&places[i])
 		last = max(last, item.Mark.Until)
-		if refundable(item.Charge.Limit) {
+		if refund.Applies(item.Charge.Limit) {
 			owner = item.Mark.Owner
 		}
 	}
@@ -58,7 +59,7 @@ func (s *Store) Settle(_ context.Context, st *store.Settlement) error {
 	}
 	for i, item := range st.Items {
 		c := item.Charge
-		if !refundable(c.Limit) {
+		if !refund.Applies(c.Limit) {
 			if st.Undo && c.Limit.Algorithm() == policy.AlgorithmLeakyBucket {
 				s.undoLeaky(c.Limit, &places[i], item.Mark, now)
 			}

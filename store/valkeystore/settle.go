@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 
+	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -61,7 +62,7 @@ func (s *Store) settleRequest(conn *connection, st *store.Settlement, digests []
 	owner := st.ID
 	for i := range st.Items {
 		item := &st.Items[i]
-		if r.charge(&item.Charge, &digests[i], item.Mark.Until-1, 0); refundable(item.Charge.Limit) {
+		if r.charge(&item.Charge, &digests[i], item.Mark.Until-1, 0); refund.Applies(item.Charge.Limit) {
 			owner = item.Mark.Owner
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 )
@@ -130,7 +131,7 @@ func readResults(t *store.Take, answer string) {
 	}
 	for i := range t.Results {
 		t.Results[i].Mark.Owner = t.ID
-		if len(answer) == 8 && refundable(t.Charges[i].Limit) {
+		if len(answer) == 8 && refund.Applies(t.Charges[i].Limit) {
 			t.Results[i].Mark.Owner = binary.LittleEndian.Uint64([]byte(answer))
 		}
 	}
@@ -150,7 +151,3 @@ func fits(t *store.Take) bool {
 }
 
 func took(t *store.Take) bool { return !t.Peek && fits(t) }
-
-func refundable(l policy.Limit) bool {
-	return l.Algorithm() != policy.AlgorithmLeakyBucket && l.Algorithm() != policy.AlgorithmConcurrency
-}
