@@ -163,3 +163,22 @@ func FuzzJSONUsage(f *testing.F) {
 		}
 	})
 }
+
+func TestAProvidersMessageLosesACredentialOfAnyKind(t *testing.T) {
+	const secret = "s3cret-value"
+	basic := newRequest(t.Context(), "GET", api, "")
+	basic.SetBasicAuth(secret, "")
+	for name, req := range map[string]*http.Request{
+		"a key as a user name": basic,
+		"a session":            newRequest(t.Context(), "GET", api, "", "X-Session-Id", secret),
+		"a cookie":             newRequest(t.Context(), "GET", api, "", "Cookie", "lang=en; sid="+secret),
+		"an app's ID":          newRequest(t.Context(), "GET", api+"?q=1&appid="+secret, ""),
+		"a page token":         newRequest(t.Context(), "GET", api+"?q=1&page_token="+secret, ""),
+	} {
+		resp := reply(http.StatusUnauthorized, secret+" is wrong")
+		resp.Request = req
+		if err := transport.CheckResponse(resp); !strings.HasSuffix(err.Error(), ": [redacted] is wrong") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/weirkit/weir/internal/credential"
 	"github.com/weirkit/weir/policy"
 )
 
@@ -72,22 +73,18 @@ func hostOf(req *http.Request) string {
 // few: a page token taken for one would give every request a quota of its own.
 func credentials(found []string, req *http.Request) []string {
 	for name, values := range req.Header {
-		if namesCredential(name) {
+		if credential.Identifies(name) {
 			found = append(found, values...)
 		}
 	}
 	if req.URL.User != nil {
 		found = append(found, req.URL.User.String())
 	}
-	query := req.URL.RawQuery
-	if strings.IndexByte(query, 'k') < 0 && strings.IndexByte(query, 'K') < 0 { // as in key and token
-		return found
-	}
-	for query != "" {
+	for query := req.URL.RawQuery; query != ""; {
 		var pair string
 		pair, query, _ = strings.Cut(query, "&")
 		name, value, _ := strings.Cut(pair, "=")
-		if namesCredential(name) || name == "key" && strings.HasPrefix(value, "AIza") { // Google's API keys
+		if credential.Identifies(name) || name == "key" && strings.HasPrefix(value, "AIza") { // Google's API keys
 			if plain, err := url.QueryUnescape(value); err == nil {
 				value = plain
 			}
@@ -97,51 +94,22 @@ func credentials(found []string, req *http.Request) []string {
 	return found
 }
 
-func namesCredential(name string) bool {
-	if name == "" || name[len(name)-1]|0x20 != 'y' && name[len(name)-1]|0x20 != 'n' { // most names end here
-		return false
-	}
-	if stem, ok := cutWord(name, "key"); ok {
-		return endsInWord(stem, "api", "access", "auth", "subscription", "secret")
-	}
-	if stem, ok := cutWord(name, "token"); ok {
-		return endsInWord(stem, "api", "access", "auth", "private")
-	}
-	return strings.EqualFold(name, "Authorization") || strings.EqualFold(name, "X-Authorization")
-}
-
-// cutWord removes word, in any case, and the separator before it from the end of name.
-func cutWord(name, word string) (stem string, ok bool) {
-	n := len(name) - len(word)
-	if n < 0 || !strings.EqualFold(name[n:], word) {
-		return name, false
-	}
-	return strings.TrimRight(name[:n], "-_"), true
-}
-
-func endsInWord(name string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool {
-		_, ok := cutWord(name, word)
-		return ok
-	})
-}
-
 // signerOf returns the lasting part of a credential that is a new signature on
 // every request.
-func signerOf(credential string) string {
+func signerOf(value string) string {
 	var start, end string
 	switch {
-	case strings.HasPrefix(credential, "AWS4-"):
+	case strings.HasPrefix(value, "AWS4-"):
 		start, end = "Credential=", "/"
-	case strings.HasPrefix(credential, "OAuth ") && strings.Contains(credential, `oauth_token="`):
+	case strings.HasPrefix(value, "OAuth ") && strings.Contains(value, `oauth_token="`):
 		start, end = `oauth_token="`, `"`
-	case strings.HasPrefix(credential, "OAuth "):
+	case strings.HasPrefix(value, "OAuth "):
 		start, end = `oauth_consumer_key="`, `"`
 	default:
-		return credential
+		return value
 	}
-	if _, rest, ok := strings.Cut(credential, start); ok {
-		credential, _, _ = strings.Cut(rest, end)
+	if _, rest, ok := strings.Cut(value, start); ok {
+		value, _, _ = strings.Cut(rest, end)
 	}
-	return credential
+	return value
 }

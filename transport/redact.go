@@ -1,12 +1,15 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/credential"
 )
 
 // redact takes a request's query string and credentials out of text that someone
@@ -16,12 +19,12 @@ func redact(text string, req *http.Request) string {
 	const shortest = 6
 	secrets := credentials(nil, req)
 	for name, values := range req.Header {
-		if soundsSecret(name) {
+		if credential.RankOf(name) >= credential.Lookalike {
 			secrets = append(secrets, values...)
 		}
 	}
 	for name, values := range req.URL.Query() {
-		if soundsSecret(name) {
+		if credential.RankOf(name) >= credential.Lookalike {
 			secrets = append(secrets, values...)
 		}
 	}
@@ -30,11 +33,14 @@ func redact(text string, req *http.Request) string {
 			secrets = append(secrets, token)
 		}
 	}
-	if _, password, ok := req.BasicAuth(); ok {
-		secrets = append(secrets, password)
+	// With no password, the user name is the key.
+	if user, password, ok := req.BasicAuth(); ok {
+		secrets = append(secrets, cmp.Or(password, user))
 	}
-	if password, ok := req.URL.User.Password(); ok {
-		secrets = append(secrets, password)
+	password, _ := req.URL.User.Password()
+	secrets = append(secrets, cmp.Or(password, req.URL.User.Username()))
+	for _, cookie := range req.Cookies() {
+		secrets = append(secrets, cookie.Value)
 	}
 	if query := req.URL.RawQuery; query != "" {
 		text, secrets = strings.ReplaceAll(text, "?"+query, ""), append(secrets, query)
@@ -46,10 +52,6 @@ func redact(text string, req *http.Request) string {
 		}
 	}
 	return text
-}
-
-func soundsSecret(name string) bool {
-	return endsInWord(name, "key", "token", "secret", "password", "signature", "sig", "authorization", "cookie")
 }
 
 // withoutSecrets returns err, or one that matches it and has a safer text.

@@ -206,6 +206,7 @@ func TestQuotaKey(t *testing.T) {
 		"two tokens":     {get(api, "Authorization", "hush-1"), get(api, "Authorization", "hush-2"), nil, false},
 		"two key fields": {get(api, "X-Goog-Api-Key", "hush-1"), get(api, "X-Goog-Api-Key", "hush-2"), nil, false},
 		"two query keys": {get(api + "?p=1&api_key=hush-1"), get(api + "?p=1&api_key=hush-2"), nil, false},
+		"one query key":  {get(api + "?authorization=hush-1&q=a"), get(api + "?authorization=hush-1&q=k"), nil, true},
 		"two hosts":      {get(api), get("https://other.example.com"), nil, false},
 		"page tokens":    {get(api+"?page_token=1&key=a", "Idempotency-Key", "1"), get(api+"?page_token=2&key=b", "Idempotency-Key", "2"), nil, true},
 		"AWS signatures": {get(api, "Authorization", "AWS4-HMAC-SHA256 Credential=hush/1, Signature=1"), get(api, "Authorization", "AWS4-HMAC-SHA256 Credential=hush/2, Signature=2"), nil, true},

@@ -10,32 +10,23 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/credential"
 )
 
 // Rules correct the guess at which names are credentials. Case, and marks such as
 // "-" and "_", do not count.
 type Rules struct{ Secret, Keep []string }
 
-// These are matched against a name in lower case, without its marks.
-var (
-	secretName = regexp.MustCompile(`auth|token|secret|passw|passphrase|passcode|credential|signature|session|cookie|jwt|bearer|hmac|assertion|csrf|xsrf|apikey|accesskey|` +
-		`(key|keyid|pwd|sig|otp)$|^(x|xapi)?(pass|pw|pin|sid|sign|code|appid|ticket)$`)
-	harmlessName = regexp.MustCompile(`idempoten|^authors?(id|ids|name|email)?$|tokens$|` +
-		`^(x|xms)?(next|nextpage|page|pagination|continuation|sync|delta|skip)token$|^(sort|partition|row|project|issue|start|end|routing|object)key$`)
-	// A body is never changed, so only names that leave no doubt keep it out.
-	secretField = regexp.MustCompile(`^(clientsecret|clientassertion|accesstoken|refreshtoken|authtoken|apitoken|apikey|apisecret|secretkey|privatekey|password)$`)
-	secretValue = regexp.MustCompile(`^(?i:bearer|basic) [\w.~+/=-]{12,}$|eyJ[\w-]{8,}\.[\w-]{8,}\.|://[^/\s@]+:[^/\s@]*@`)
-	marks       = regexp.MustCompile(`[^\pL\pN]+`)
-)
+// secretValue matches a credential under any name.
+var secretValue = regexp.MustCompile(`^(?i:bearer|basic) [\w.~+/=-]{12,}$|eyJ[\w-]{8,}\.[\w-]{8,}\.|://[^/\s@]+:[^/\s@]*@`)
 
 // shortestSecret is the length from which a credential is looked for in other
 // places. A shorter one would turn up by chance.
 const shortestSecret = 8
 
-func fold(name string) string { return marks.ReplaceAllString(strings.ToLower(name), "") }
-
 func listed(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(n string) bool { return fold(n) == fold(name) })
+	return slices.ContainsFunc(names, func(n string) bool { return credential.Fold(n) == credential.Fold(name) })
 }
 
 // Secrets are the values of a request's credentials.
@@ -94,7 +85,7 @@ func (r Rules) secret(name, value string) bool {
 			return true
 		}
 	}
-	return secretName.MatchString(fold(name)) && !harmlessName.MatchString(fold(name))
+	return credential.RankOf(name) >= credential.Possible
 }
 
 // Strip returns req as a letter. It fails if a credential is in the
@@ -134,7 +125,7 @@ func Strip(req *http.Request, body []byte, rules Rules) (Letter, error) {
 		return Letter{}, fmt.Errorf("the value of one of %q is also in its path or body; if that is no credential, list its name in Keep", slices.Concat(l.RemovedHeaders, l.RemovedQuery))
 	}
 	for _, name := range fieldNames(body) {
-		if listed(rules.Secret, name) || secretField.MatchString(fold(name)) && !listed(rules.Keep, name) {
+		if listed(rules.Secret, name) || credential.InBody(name) && !listed(rules.Keep, name) {
 			return Letter{}, fmt.Errorf("its body has the field %q, which looks like a credential; to store it, list it in Keep", name)
 		}
 	}

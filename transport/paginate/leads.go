@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/credential"
 )
 
 // leadDepth is how many objects deep a page is searched for a way on.
@@ -66,7 +68,7 @@ func (s *leadSearch) visit(prefix string, o object, inNext bool, depth int) {
 // or in another case or punctuation.
 func (s *leadSearch) meant(path string) bool {
 	for found := s.wanted != ""; found; _, path, found = strings.Cut(path, ".") {
-		if squash(path) == squash(s.wanted) {
+		if credential.Fold(path) == credential.Fold(s.wanted) {
 			return true
 		}
 	}
@@ -91,10 +93,10 @@ func namesNext(name string) bool {
 		"next", "nexturl", "nexturi", "nexthref", "nextlink", "odatanextlink", "nextrecordsurl",
 		"nextpage", "nextpageurl", "nextpageuri", "nextpagelink", "nextpagetoken", "nextpagecursor",
 		"nextcursor", "nexttoken", "nextmarker", "continuation", "continuationtoken", "nextcontinuationtoken", "lastevaluatedkey",
-	}, squash(name))
+	}, credential.Fold(name))
 }
 
 // namesMore reports the name of a flag that says whether a page follows.
 func namesMore(name string) bool {
-	return slices.Contains([]string{"more", "hasmore", "hasmorepages", "hasnext", "hasnextpage", "istruncated"}, squash(name))
+	return slices.Contains([]string{"more", "hasmore", "hasmorepages", "hasnext", "hasnextpage", "istruncated"}, credential.Fold(name))
 }

@@ -105,7 +105,7 @@ func (l *listing) request(ctx context.Context, at position) (*http.Request, erro
 func (l *listing) withCredentials(query string) string {
 	pairs := splitQuery(query)
 	for _, own := range splitQuery(l.req.URL.RawQuery) {
-		if maybeSecret(own.name) && !slices.ContainsFunc(pairs, func(q pair) bool { return q.name == own.name }) {
+		if mayRotate(own.name) && !slices.ContainsFunc(pairs, func(q pair) bool { return q.name == own.name }) {
 			query = strings.TrimPrefix(query+"&"+own.raw, "&")
 		}
 	}

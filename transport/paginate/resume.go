@@ -110,12 +110,12 @@ func (l *listing) identify() string {
 	replaced := func(p Param) bool { return p == l.SizeParam || p == s.param && s.counts() }
 	var facts []string
 	for _, q := range splitQuery(l.req.URL.RawQuery) {
-		if !maybeSecret(q.name) && !replaced(Query(q.name)) {
+		if !mayRotate(q.name) && !replaced(Query(q.name)) {
 			facts = append(facts, Query(q.name).id()+"="+q.value)
 		}
 	}
 	for _, f := range bodyFields(l.req.Header, l.body) {
-		if !maybeSecret(f.key) && !replaced(Body(f.path)) {
+		if !mayRotate(f.key) && !replaced(Body(f.path)) {
 			facts = append(facts, Body(f.path).id()+"="+f.value)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weirkit/weir/internal/credential"
 )
 
 const (
@@ -60,19 +62,25 @@ func newSecrets(req *http.Request, body []byte) *secrets {
 	}
 	// Any part of the URL may be a credential, whatever it is called.
 	for _, q := range splitQuery(req.URL.RawQuery) {
-		note(Query(q.name).id(), q.value, maybeSecret(q.name) || len(q.value) >= 2*minSecret)
+		note(Query(q.name).id(), q.value, mayHide(q.name) || len(q.value) >= 2*minSecret)
 	}
 	for i, segment := range strings.Split(req.URL.EscapedPath(), "/") {
 		note(fmt.Sprint("path ", i), segment, len(segment) >= 2*minSecret)
 	}
 	for _, f := range bodyFields(req.Header, body) {
-		note(Body(f.path).id(), f.value, maybeSecret(f.key))
+		note(Body(f.path).id(), f.value, mayHide(f.key))
 	}
 	for _, c := range credentials(req) {
 		note(c.ref, c.value, true)
 	}
 	return s
 }
+
+// mayHide reports a name whose value is kept out of errors and resume points.
+func mayHide(name string) bool { return credential.RankOf(name) >= credential.Lookalike }
+
+// mayRotate reports a name that is taken for a credential's when the caller sets it.
+func mayRotate(name string) bool { return credential.RankOf(name) >= credential.Likely }
 
 // credentials returns those in a request's headers and userinfo.
 func credentials(req *http.Request) []secret {
@@ -84,7 +92,7 @@ func credentials(req *http.Request) []secret {
 		found = append(found, secret{user, "user"}, secret{password, "password"})
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
-		if values := req.Header[name]; len(values) > 0 && maybeSecret(name) && name != "Cookie" {
+		if values := req.Header[name]; len(values) > 0 && mayHide(name) && name != "Cookie" {
 			// The last word, to leave out a scheme such as Bearer.
 			found = append(found, secret{values[0][strings.LastIndexByte(values[0], ' ')+1:], Header(name).id()})
 		}
@@ -112,10 +120,12 @@ func (s *secrets) learn(asked *http.Request, resp *http.Response) {
 	if sent == nil || sent.URL == nil {
 		return
 	}
-	found := credentials(sent)
+	// What the walk set itself may be a cursor, in a header that is named like a token.
+	set := credentials(asked)
+	found := slices.DeleteFunc(credentials(sent), func(c secret) bool { return slices.Contains(set, c) })
 	own := splitQuery(asked.URL.RawQuery)
 	for _, q := range splitQuery(sent.URL.RawQuery) {
-		if maybeSecret(q.name) && !slices.ContainsFunc(own, func(o pair) bool { return o.value == q.value }) {
+		if mayHide(q.name) && !slices.ContainsFunc(own, func(o pair) bool { return o.value == q.value }) {
 			found = append(found, secret{value: q.value})
 		}
 	}
@@ -139,10 +149,11 @@ func (s *secrets) conceal(at position, isURL bool) []piece {
 		ref := Query(q.name).id()
 		own, has := s.values[ref]
 		name, _, valued := strings.Cut(q.raw, "=")
+		certain := credential.RankOf(q.name) == credential.Certain
 		switch {
-		case has && valued && (own == q.value || surelySecret(q.name)):
+		case has && valued && (own == q.value || certain):
 			pieces = append(appendText(pieces, separator+name+"="), piece{Ref: ref, Escaped: true})
-		case surelySecret(q.name), slices.Contains(s.known, secret{value: q.value}):
+		case certain, slices.Contains(s.known, secret{value: q.value}):
 			continue // the client adds it again, or the server will say that it is missing
 		default:
 			pieces = s.split(pieces, separator+q.raw)

@@ -48,6 +48,7 @@ func TestACredentialThatTheServerEchoesIsNotStoredAndMayRotate(t *testing.T) {
 		"userinfo":           {target: "https://me:KEY@api.test/a", next: "https://me:KEY@api.test/a?p=2", resumed: "/a?p=2"},
 		"bearer, echoed":     {target: "/a", header: "Authorization: Bearer KEY", next: "/a?p=2&t=KEY", resumed: "/a?p=2&t=KEY"},
 		"header, echoed":     {target: "/a", header: "X-Api-Key: KEY", next: "/KEY/a?p=2", resumed: "/KEY/a?p=2"},
+		"header, odd name":   {target: "/a", header: "X-PagerDuty-Token: KEY", next: "/a?p=2&t=KEY", resumed: "/a?p=2&t=KEY"},
 		"cookie, echoed":     {target: "/a", header: "Cookie: sid=KEY", next: "/a;sid=KEY?p=2", resumed: "/a;sid=KEY?p=2"},
 		"added by a client":  {target: "/a", added: "key", next: "/a?key=KEY&p=2", resumed: "/a?key=KEY&p=2"},
 		"issued by a server": {target: "/a", next: "/a?p=2&X-Amz-Signature=s3cret&page_token=7&token=8", resumed: "/a?p=2&page_token=7&token=8"},
@@ -138,4 +139,24 @@ func TestNoErrorHoldsACredential(t *testing.T) {
 			wantNoSecret(t, wantFailure(t, paginate.Items[int](t.Context(), server.Client(), req, byNext()), nil, ""))
 		})
 	}
+}
+
+func TestACursorInAHeaderNamedLikeATokenCanBeResumed(t *testing.T) {
+	client := inProcess(func(w http.ResponseWriter, r *http.Request) {
+		cursor := r.Header.Get("X-Scroll-Token")
+		if len(cursor) < 16 {
+			w.Header().Set("X-Scroll-Token", cursor+"12345678")
+		}
+		fmt.Fprintf(w, `[%d]`, len(cursor))
+	})
+	config := paginate.Config{Scheme: paginate.HeaderCursor(paginate.Header("X-Scroll-Token"), "X-Scroll-Token"), MaxPages: 2}
+	config.Resume = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a", ""), config), paginate.ErrTooManyPages, "", 0, 8).Resume
+	wantItems(t, paginate.Items[int](t.Context(), client, request(t, "/a", ""), config), 16)
+}
+
+func TestAFilterNamedLikeAKeyTellsListingsApart(t *testing.T) {
+	client, config := script(t, exchange{want: "/a?issueKey=A-1", body: `{"d":[1],"next":"b"}`}), byNext()
+	config.MaxPages = 1
+	config.Resume = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a?issueKey=A-1", ""), config), paginate.ErrTooManyPages, "", 1).Resume
+	_ = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a?issueKey=A-2", ""), config), paginate.ErrOtherListing, "")
 }
