@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/policy"
+	"github.com/weirkit/weir/store/memstore"
 	"github.com/weirkit/weir/transport"
 )
 
@@ -148,28 +151,68 @@ func TestInvalidOptionsFailEachRequestAndNameTheCause(t *testing.T) {
 	}
 }
 
+type layer = func(http.RoundTripper, *transport.Options) *transport.Transport
+
 func TestEachLayerWorksAloneAndInAStack(t *testing.T) {
-	type layer = func(http.RoundTripper, *transport.Options) *transport.Transport
+	backoff, rules := steady(sec, 1), []transport.Rule{transport.Batch(1, 5*sec)}
+	pacing := &transport.Options{Rules: rules}
 	stack := func(base http.RoundTripper, opts *transport.Options) *transport.Transport {
-		return transport.Retry(transport.Follow(transport.Pace(base, opts), opts), opts)
+		return transport.Retry(transport.Follow(transport.Pace(base, pacing), opts), opts)
 	}
 	for name, c := range map[string]struct {
 		layer layer
+		opts  *transport.Options
 		want  []time.Duration
 	}{
-		"Retry":  {transport.Retry, []time.Duration{0, 2 * sec, 2 * sec}},
-		"Follow": {transport.Follow, []time.Duration{0, 2 * sec}},
-		"Pace":   {transport.Pace, []time.Duration{0, 5 * sec}},
-		"New":    {transport.New, []time.Duration{0, 5 * sec, 10 * sec}},
-		"stack":  {stack, []time.Duration{0, 5 * sec, 10 * sec}},
+		"Retry":  {transport.Retry, &transport.Options{Backoff: backoff}, []time.Duration{0, 2 * sec, 2 * sec}},
+		"Follow": {transport.Follow, &transport.Options{Backoff: backoff}, []time.Duration{0, 2 * sec}},
+		"Pace":   {transport.Pace, pacing, []time.Duration{0, 5 * sec}},
+		"New":    {transport.New, &transport.Options{Backoff: backoff, Rules: rules}, []time.Duration{0, 5 * sec, 10 * sec}},
+		"stack":  {stack, &transport.Options{Backoff: backoff}, []time.Duration{0, 5 * sec, 10 * sec}},
 	} {
 		bubble(t, name, func(t *testing.T) {
 			up := once(429, "Retry-After", "2")
-			rt := c.layer(up, &transport.Options{Backoff: steady(sec, 1), Rules: []transport.Rule{transport.Batch(1, 5*sec)}})
+			rt := c.layer(up, c.opts)
 			fetch(t, rt, "/")
 			fetch(t, rt, "/")
 			up.wantTimes(t, c.want...)
 		})
+	}
+}
+
+func TestALayerRefusesAnOptionThatItWouldIgnore(t *testing.T) {
+	all := reflect.ValueOf(transport.Options{
+		Limiter: weir.New(nil, nil), OnStoreFailure: weir.FailDeny, Key: func(*http.Request) string { return "k" },
+		Rules: []transport.Rule{transport.Batch(1, sec)}, MaxWait: sec, MaxPause: sec, Adaptive: true,
+		Dialect: func(*http.Response, []byte, time.Time, *transport.Advice) {}, Backoff: policy.NoRetry(),
+		Safe: func(*http.Request) bool { return true }, AddIdempotencyKey: true, AttemptTimeout: time.Hour,
+		RetryBudget: policy.TokenBucket("retries", 1, sec), Sign: func(*http.Request) error { return nil },
+		DeadLetters: &transport.DeadLetters{Queue: memstore.New(nil), Name: "api"},
+	})
+	const retryOnly = " Safe AddIdempotencyKey AttemptTimeout RetryBudget Sign DeadLetters"
+	for name, c := range map[string]struct {
+		layer   layer
+		refuses string
+	}{
+		"New":    {transport.New, ""},
+		"Retry":  {transport.Retry, "Key Rules MaxWait Adaptive"},
+		"Follow": {transport.Follow, "Rules MaxWait" + retryOnly},
+		"Pace":   {transport.Pace, "MaxPause Adaptive Dialect Backoff" + retryOnly},
+	} {
+		for field, value := range all.Fields() {
+			if value.IsZero() {
+				t.Fatalf("this test does not set %s", field.Name)
+			}
+			var opts transport.Options
+			reflect.ValueOf(&opts).Elem().FieldByIndex(field.Index).Set(value)
+			up := always(200)
+			got := fetch(t, c.layer(up, &opts), "/")
+			if !slices.Contains(strings.Fields(c.refuses), field.Name) {
+				got.want(t, 200)
+			} else if !errors.Is(got.err, policy.ErrInvalid) || !strings.Contains(got.err.Error(), name+" has no use for "+field.Name) || len(up.calls) > 0 {
+				t.Errorf("%s with %s: got %+v after %d calls", name, field.Name, got, len(up.calls))
+			}
+		}
 	}
 }
 

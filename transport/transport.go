@@ -33,14 +33,6 @@ type Transport struct {
 	keys    keyCache
 }
 
-type layers uint8
-
-const (
-	retryLayer layers = 1 << iota
-	followLayer
-	paceLayer
-)
-
 // New returns a transport that sends through base, or [http.DefaultTransport] if
 // that is nil. Each attempt, be it a first try, a retry or a redirect, waits for
 // the provider's quota and then for [Options.Rules].
@@ -53,22 +45,25 @@ func New(base http.RoundTripper, opts *Options) *Transport {
 }
 
 // Retry returns the layer of [New] that sends a request again, and never holds
-// back a first attempt. It alone sends an [AttemptEvent], and uses the options
-// Safe, AddIdempotencyKey, AttemptTimeout, RetryBudget, Sign and DeadLetters.
+// back a first attempt. It alone sends an [AttemptEvent], and takes the options
+// Safe, AddIdempotencyKey, AttemptTimeout, RetryBudget, Sign and DeadLetters. Key,
+// Rules, MaxWait and Adaptive are invalid here.
 func Retry(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, retryLayer) }
 
 // Follow returns the layer of [New] that waits for the provider's quota. It sends
-// each request once, and ignores [Options.Rules] and the options of [Retry]. After
-// a refusal with no hint it pauses for the first step of [Options.Backoff], and 2
-// seconds at most.
+// each request once. After a refusal with no hint it pauses for the first step of
+// [Options.Backoff], and 2 seconds at most. Rules, MaxWait and the options that only
+// [Retry] takes are invalid here.
 func Follow(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, followLayer) }
 
 // Pace returns the layer of [New] that waits for [Options.Rules]. It sends each
-// request once, and ignores the provider's quota and the options of [Retry].
+// request once, and ignores the provider's quota. It takes Rules, MaxWait, Key,
+// Limiter and OnStoreFailure, and a Dialect if a rule has an Actual. Any other option
+// is invalid here.
 func Pace(base http.RoundTripper, opts *Options) *Transport { return build(base, opts, paceLayer) }
 
 func build(base http.RoundTripper, opts *Options, with layers) *Transport {
-	t := &Transport{base: base, retries: with&retryLayer != 0, fault: opts.Validate()}
+	t := &Transport{base: base, retries: with&retryLayer != 0, fault: cmp.Or(opts.Validate(), opts.suit(with))}
 	if opts != nil {
 		t.opts = *opts
 	}
@@ -78,9 +73,6 @@ func build(base http.RoundTripper, opts *Options, with layers) *Transport {
 	t.opts.OnStoreFailure = cmp.Or(t.opts.OnStoreFailure, weir.FailLocal)
 	t.opts.MaxWait = cmp.Or(t.opts.MaxWait, weir.Forever)
 	t.opts.MaxPause = cmp.Or(t.opts.MaxPause, defaultMaxPause)
-	if !t.retries {
-		t.opts.Sign, t.opts.AttemptTimeout = nil, 0
-	}
 
 	var shared store.Store
 	if t.limiter = t.opts.Limiter; t.limiter != nil {
@@ -88,9 +80,7 @@ func build(base http.RoundTripper, opts *Options, with layers) *Transport {
 	} else if len(t.opts.Rules) > 0 || t.opts.hasBudget() {
 		t.limiter = weir.New(nil, nil)
 	}
-	if with&paceLayer != 0 {
-		t.rules = compile(t.opts.Rules)
-	}
+	t.rules = compile(t.opts.Rules)
 	if with&followLayer != 0 {
 		t.quotas = quota.NewTable(shared, t.opts.OnStoreFailure, quota.Rules{
 			MaxPause: t.opts.MaxPause, NoProbe: declaresRate(t.rules), Adaptive: t.opts.Adaptive,
