@@ -39,15 +39,22 @@ type Info struct {
 	// Due is when a pending job can run, a running job's lease ends, a dead letter
 	// died, or a finished ID is forgotten.
 	Due time.Time
+	// Unreadable says that the record is damaged or from a later release. Error then
+	// starts with the reason, other fields may be missing, and Retry and Drop leave the
+	// record as it is.
+	Unreadable bool
 }
 
 func infoOf(j *store.Job) Info {
-	// The rest is worth showing even if a later release wrote the progress.
-	p, _ := decode[progress](j)
-	return Info{
+	p, err := decode[progress](j)
+	info := Info{
 		ID: j.ID, Name: j.Name, State: j.State, Args: j.Args, Step: p.Step, Checkpoint: p.Checkpoint,
-		Attempts: j.Attempts, Error: j.Error, Added: j.Added, Due: j.Due,
+		Attempts: j.Attempts, Error: j.Error, Added: j.Added, Due: j.Due, Unreadable: j.Revision == 0,
 	}
+	if err != nil {
+		info.Unreadable, info.Error = true, strings.TrimSpace(err.Error()+"\n"+j.Error)
+	}
+	return info
 }
 
 // Get describes a job in any state, or returns [ErrNotFound]. Here and in Retry
@@ -86,7 +93,8 @@ type ListOptions struct {
 
 // DeadLetters returns a page of dead letters, oldest first, and the
 // [ListOptions.After] of the next page, which is "" after the last. Retrying or
-// dropping some in between skips none.
+// dropping some in between skips none. One that cannot be read is listed in its
+// place, as [Info.Unreadable].
 func (q *Queue) DeadLetters(ctx context.Context, opts *ListOptions) (page []Info, next string, err error) {
 	if opts == nil {
 		opts = &ListOptions{}
@@ -128,6 +136,9 @@ func (q *Queue) eachDead(ctx context.Context, from store.DeadPage, visit func(*s
 		}
 		for _, j := range jobs {
 			from.AfterDue, from.AfterID = j.Due, j.ID
+			if j.Revision == 0 { // the store could not read it
+				j.Name, _, _ = strings.Cut(j.ID, ":")
+			}
 			if more, err := visit(&j); err != nil || !more {
 				return err
 			}
@@ -159,18 +170,24 @@ func (q *Queue) Retry(ctx context.Context, id string) error { return q.changeDea
 
 // RetryAll retries the dead letters of a name, or of all names if that is "", and
 // returns how many it did, also with an error. Those that die during the call
-// stay dead.
+// stay dead. So do those that cannot be read: it retries the rest, and then returns
+// an error that names the first and matches [store.ErrFormat].
 func (q *Queue) RetryAll(ctx context.Context, name string) (int, error) {
 	_, began, err := q.store.GetJob(ctx, ":")
 	if err != nil {
 		return 0, err
 	}
 	retried := map[string]bool{} // a clock that stands still cannot tell them
+	var unreadable []string
 	err = q.eachDead(ctx, store.DeadPage{Max: defaultPage}, func(j *store.Job) (bool, error) {
 		if j.Due.After(began) {
 			return false, nil
 		}
 		if name != "" && j.Name != name || retried[j.ID] {
+			return true, nil
+		}
+		if infoOf(j).Unreadable {
+			unreadable = append(unreadable, j.ID)
 			return true, nil
 		}
 		ok, err := q.writeDead(ctx, j, revive)
@@ -179,6 +196,9 @@ func (q *Queue) RetryAll(ctx context.Context, name string) (int, error) {
 		}
 		return true, err
 	})
+	if err == nil && len(unreadable) > 0 {
+		err = fmt.Errorf("%w: dead letters that cannot be read were not retried: %d, of which the first is %.200q", store.ErrFormat, len(unreadable), unreadable[0])
+	}
 	return len(retried), err
 }
 

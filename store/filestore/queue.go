@@ -118,12 +118,8 @@ func (s *Store) DeadJobs(ctx context.Context, p store.DeadPage) (page []store.Jo
 		after := timeKey(nil, jobrecord.UnixMicro(p.AfterDue), p.AfterID)
 		c := t.dead.Cursor()
 		for key, _ := c.Seek(append(after, 0)); key != nil && len(page) < p.Max; key, _ = c.Next() {
-			_, id := splitTimeKey(key)
-			j, err := t.job(id)
-			if err != nil {
-				return err
-			}
-			page = append(page, j)
+			due, id := splitTimeKey(key)
+			page = append(page, jobrecord.ParseDead(id, due, t.heads.Get([]byte(id)), t.bodies.Get([]byte(id))))
 		}
 		return nil
 	})
