@@ -67,22 +67,11 @@ func (a *Admission) NeedsStatus() bool { return a.guard.config.RefundIf != nil &
 
 // Report gives the status of a handler that returned, and refunds the request
 // if [Config.RefundIf] says so, whether or not the client is still there. It may
-// come before or after [Admission.Release]. If the store fails, the charge stays
-// and the limiter's observer is told.
+// come before or after [Admission.Release]. A refund that the store fails is
+// repeated in the background.
 func (a *Admission) Report(status int) {
-	if !a.NeedsStatus() || !a.guard.config.RefundIf(status) {
-		return
-	}
-	costs, kept := make([]int64, a.decision.Len()), 0
-	for i, rule := range a.guard.members(a.applied) {
-		if rule.NoRefund {
-			costs[i], kept = a.decision.Usage(i).Cost, kept+1
-		}
-	}
-	if kept == 0 {
-		_ = a.guard.limiter.Refund(a.parent, a.decision.Receipt())
-	} else if kept < len(costs) {
-		_ = a.guard.limiter.Settle(a.parent, a.decision.Receipt(), costs...)
+	if a.NeedsStatus() && a.guard.config.RefundIf(status) {
+		a.refund()
 	}
 }
 

@@ -34,6 +34,9 @@ type Config struct {
 	// RefundIf says which statuses from the handler mean that nothing happened,
 	// so that the charges are returned; see [ClientError]. A panic is never
 	// refunded. The default refunds nothing.
+	//
+	// A refund that the store fails is repeated in the background for 10 minutes,
+	// if the process lives that long; see [LostRefundEvent].
 	RefundIf func(status int) bool
 
 	// IdempotencyKey, such as Header("Idempotency-Key"), makes the retries of one

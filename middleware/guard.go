@@ -13,6 +13,7 @@ import (
 	"math/bits"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirkit/weir"
@@ -31,6 +32,8 @@ type Guard struct {
 
 	// spare holds finished admissions, if nothing can keep one. Otherwise it is nil.
 	spare *sync.Pool
+
+	pendingRefunds atomic.Int32
 }
 
 // A rule is a Rule with its defaults filled in.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirkit/weir"
+	"github.com/weirkit/weir/middleware"
 	"github.com/weirkit/weir/policy"
 	"github.com/weirkit/weir/store"
 	"github.com/weirkit/weir/store/memstore"
@@ -110,4 +111,10 @@ weir.buffer.shed limit=writes reason=evicted: 1
 weir.buffer.shed limit=writes reason=refused: 2
 `)
 	})
+}
+
+func TestALostRefundIsCounted(t *testing.T) {
+	s := newSDK(t)
+	s.limiter(nil).Observer().Observe(t.Context(), middleware.LostRefundEvent{Err: weir.ErrUnavailable})
+	s.want(s.metrics("weir.refunds"), "weir.refunds.lost: 1\n")
 }

@@ -22,7 +22,7 @@ const (
 )
 
 type instruments struct {
-	decisions, changes, storeErrors, retries, refusals, items, shed, sinkErrors, runs, deadLetters metric.Int64Counter
+	decisions, changes, lostRefunds, storeErrors, retries, refusals, items, shed, sinkErrors, runs, deadLetters metric.Int64Counter
 
 	waiters, bufferDepth             metric.Int64UpDownCounter
 	jobDepth                         metric.Int64Gauge
@@ -47,6 +47,7 @@ func newInstruments(m metric.Meter) *instruments {
 	return &instruments{
 		decisions:   counter("weir.decisions", "{charge}", "Charges decided, by limit and result."),
 		changes:     counter("weir.changes", "{call}", "Refunds, settlements, resets and backfills."),
+		lostRefunds: counter("weir.refunds.lost", "{refund}", "Refunds that a guard gave up on."),
 		storeErrors: counter("weir.store.errors", "{error}", "Calls that the store failed."),
 		retries:     counter("weir.client.retries", "{attempt}", "Attempts at a request after the first."),
 		refusals:    counter("weir.client.refusals", "{response}", "Responses in which a provider refused for rate or quota."),

@@ -20,6 +20,10 @@ import (
 
 const scope = "github.com/weirkit/weir/adapters/otel"
 
+// lostRefund names middleware.LostRefundEvent, so that a client need not link
+// that package.
+const lostRefund = "weir.lost_refund"
+
 // Options configure the observer. A nil *Options means the defaults.
 type Options struct {
 	// TracerProvider makes the spans. The default is the global one, which may be
@@ -85,6 +89,10 @@ func (o *observer) Observe(ctx context.Context, e weir.Event) {
 		o.observeDepth(ctx, e)
 	case job.FaultEvent:
 		o.storeErrors.Add(ctx, 1, o.with(operationKey, "job."+e.Op))
+	default:
+		if e.EventName() == lostRefund {
+			o.lostRefunds.Add(ctx, 1)
+		}
 	}
 }
 
