@@ -14,6 +14,8 @@ func MulAddDiv(a, b, c, d int64) (quotient, remainder int64) {
 	lo, carry := bits.Add64(lo, uint64(c), 0)
 	if hi += carry; hi >= uint64(d) {
 		return math.MaxInt64, 0
+	} else if hi == 0 && lo < uint64(d) {
+		return 0, int64(lo) // spares a busy counter the division
 	}
 	q, r := bits.Div64(hi, lo, uint64(d))
 	if q > math.MaxInt64 {

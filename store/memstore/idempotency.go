@@ -2,7 +2,6 @@ package memstore
 
 import (
 	"encoding/binary"
-	"hash/maphash"
 
 	"github.com/weirkit/weir/internal/refund"
 	"github.com/weirkit/weir/policy"
@@ -37,10 +36,10 @@ func (r *retry) shares(l policy.Limit) bool { return r.earlier != nil && refund.
 // locateRecord finds the place of a record about admission id. It belongs in the
 // shard of the first of its charges, which is locked anyway.
 func (s *Store) locateRecord(p *place, id uint64, first *place) {
-	p.key = key{16}
-	binary.LittleEndian.PutUint64(p.key[1:], id)
-	binary.LittleEndian.PutUint64(p.key[9:], first.hash)
-	p.hash = maphash.Bytes(s.seed, p.key[:])
+	var key [16]byte
+	binary.LittleEndian.PutUint64(key[:], id)
+	binary.LittleEndian.PutUint64(key[8:], first.hash)
+	s.pack(p, key[:], uint64(len(key)))
 }
 
 func (s *Store) recall(r *retry, t *store.Take, places []place, now int64) error {

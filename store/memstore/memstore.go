@@ -5,8 +5,8 @@ package memstore
 
 import (
 	"fmt"
-	"hash/maphash"
 	"math/bits"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,7 +43,7 @@ type Store struct {
 	shards [shardCount]shard // first, so that each starts a cache line
 
 	clock   clock
-	seed    maphash.Seed
+	seed    seed
 	maxKeys int64
 
 	counters atomic.Int64
@@ -61,7 +61,13 @@ func New(opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	s := &Store{seed: maphash.MakeSeed(), maxKeys: defaultMaxKeys}
+	s := &Store{maxKeys: defaultMaxKeys}
+	for i := range s.seed {
+		s.seed[i] = rand.Uint64()
+	}
+	for i := range s.shards {
+		s.shards[i].lastID = rand.Uint64() >> 2
+	}
 	if opts.MaxKeys > 0 {
 		s.maxKeys = min(int64(opts.MaxKeys), mostKeys)
 	}
@@ -74,6 +80,9 @@ func New(opts *Options) *Store {
 // key takes one lock however many limits it has.
 type shard struct {
 	mu sync.Mutex
+	// lastID numbers the admissions that bring no ID. It starts at random, so that
+	// another store's receipt names none of them.
+	lastID uint64
 
 	// Counters, by limit ID.
 	meters group[meter]
@@ -88,7 +97,7 @@ type shard struct {
 	notes    group[note]
 
 	tables []sweepable // all tables of the groups above
-	_      [32]byte    // fills the third cache line
+	_      [24]byte    // fills the third cache line
 }
 
 func (s *Store) shardOf(p *place) *shard { return &s.shards[p.hash>>56] }

@@ -83,9 +83,9 @@ func (t *table[V]) insert(p *place, expires second) *entry[V] {
 	default:
 		t.pages = append(t.pages, page[V]{entries: make([]entry[V], 0, pageSize)})
 	}
-	t.pages[last].entries = append(t.pages[last].entries, entry[V]{head: *p.head(), hash: uint32(p.hash), expires: expires})
-	if t.size++; p.head().hasTail() {
-		*t.tail(t.size) = p.tail()
+	t.pages[last].entries = append(t.pages[last].entries, entry[V]{head: p.head, hash: uint32(p.hash), expires: expires})
+	if t.size++; p.head.hasTail() {
+		*t.tail(t.size) = p.tail
 	}
 	t.link(t.size)
 	t.soonest = min(t.soonest, expires)
@@ -212,7 +212,7 @@ func (g *group[V]) find(name string, p *place) *entry[V] {
 			return nil
 		}
 		if position := held ^ hash&^positionMask; position <= positionMask {
-			if e := t.at(position); e.head.equals(p.head()) && (!e.head.hasTail() || *t.tail(position) == p.tail()) {
+			if e := t.at(position); e.head.equals(&p.head) && (!e.head.hasTail() || *t.tail(position) == p.tail) {
 				return e
 			}
 		}

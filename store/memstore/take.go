@@ -60,26 +60,33 @@ func (s *Store) Take(_ context.Context, t *store.Take) error {
 	q.limit, q.cost, q.commit = c.Limit, c.Cost, !t.Peek
 	var p place
 	s.locate(&p, c.Key)
-	sh := s.shardOf(&p)
+	if q.limit.Algorithm() > policy.AlgorithmFixedWindow {
+		return s.takeOne(&p, &q, r)
+	}
 
 	// Most calls are for one meter that exists, which needs no room in the store.
-	if c.Limit.Algorithm() <= policy.AlgorithmFixedWindow {
-		sh.mu.Lock()
-		if e := sh.meters.find(c.Limit.ID(), &p); e != nil {
-			*r = store.Result{}
-			if expires := e.value.decide(&q, r); q.commit && r.Wait == 0 {
-				e.expires = secondAfter(expires)
-				s.mark(sh, &p, &q, r)
-			}
-			sh.mu.Unlock()
-			return nil
-		}
+	sh := s.shardOf(&p)
+	sh.mu.Lock()
+	e := sh.meters.find(q.limit.ID(), &p)
+	if e == nil {
 		sh.mu.Unlock()
+		return s.takeOne(&p, &q, r)
 	}
-	q.full = q.commit && s.full(s.countersOf(c.Limit), q.now)
+	*r = store.Result{}
+	if expires := e.value.decide(&q, r); q.commit && r.Wait == 0 {
+		e.expires = secondAfter(expires)
+		s.mark(sh, &p, &q, r)
+	}
+	sh.mu.Unlock()
+	return nil
+}
+
+func (s *Store) takeOne(p *place, q *question, r *store.Result) error {
+	q.full = q.commit && s.full(s.countersOf(q.limit), q.now)
+	sh := s.shardOf(p)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	return s.decide(&p, &q, r)
+	return s.decide(p, q, r)
 }
 
 // takeAll asks every counter, and only then charges them.
@@ -179,9 +186,15 @@ func (s *Store) decide(p *place, q *question, r *store.Result) error {
 	return nil
 }
 
-// mark completes the mark of a charge that was taken.
+// mark completes the mark of a charge that was taken. The engine's direct path
+// brings no ID, since counting under the lock is cheaper than drawing one, and
+// takes the mark's Owner for it.
 func (s *Store) mark(sh *shard, p *place, q *question, r *store.Result) {
-	if r.Mark.Owner = q.id; sh.epochs.byName != nil {
+	if r.Mark.Owner = q.id; q.id == 0 {
+		sh.lastID++
+		r.Mark.Owner = sh.lastID
+	}
+	if sh.epochs.byName != nil {
 		r.Mark.Epoch = s.epoch(q.limit, p)
 	}
 }
