@@ -52,6 +52,25 @@ func readFixtureReceipt(tb testing.TB) (r weir.Receipt, data []byte) {
 	return r, data
 }
 
+func TestEachLoneChargeInMemoryHasItsOwnReceipt(t *testing.T) {
+	for _, limit := range []policy.Limit{
+		policy.TokenBucket("l", 100, time.Hour),
+		policy.FixedWindow("l", 100, policy.Every(time.Hour)),
+		policy.SlidingLog("l", 100, time.Hour),
+	} {
+		limiter := weir.New(memstore.New(&memstore.Options{Now: fixtureTime}), nil)
+		var receipts []weir.Receipt
+		for range 3 {
+			receipts = append(receipts, mustAdmit(t, limiter, limit.Charge("k", 10)).Receipt())
+		}
+		for i, r := range receipts {
+			noError(t, limiter.Refund(t.Context(), r))
+			noError(t, limiter.Refund(t.Context(), remarshal(t, r)))
+			wantUsed(t, limiter, limit, "k", int64(20-10*i))
+		}
+	}
+}
+
 func TestAVersion1ReceiptStillRefunds(t *testing.T) {
 	limiter := weir.New(memstore.New(&memstore.Options{Now: fixtureTime}), nil)
 	mustAdmit(t, limiter, fixtureCharges()...)

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"testing"
 
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
@@ -43,6 +44,15 @@ func xRateLimitHeader() http.Header {
 // "go-retryablehttp-direct" spares it that, by its own request type, which no SDK takes.
 func BenchmarkTransportOverhead(b *testing.B) {
 	transportContenders(b, cannedTransport{xRateLimitHeader()}, "https://api.example.com/v1/contacts?page=2")
+}
+
+// BenchmarkTransportOverheadX10 is the same with 70 response headers in place of 7.
+func BenchmarkTransportOverheadX10(b *testing.B) {
+	h := xRateLimitHeader()
+	for i := len(h); i < 70; i++ {
+		h.Set("X-Other-"+strconv.Itoa(i), "value")
+	}
+	transportContenders(b, cannedTransport{h}, "https://api.example.com/v1/contacts?page=2")
 }
 
 // BenchmarkTransportOverheadIETF is the same with the IETF's RateLimit fields.
