@@ -39,7 +39,9 @@ func (w *walk) fetch(ctx context.Context, at position, number int64) (*reply, er
 		}
 		return nil
 	}
-	resp, err := client.Do(req)
+	// A cookie jar writes to the request, as do some transports, and learn must see
+	// what they added.
+	resp, err := client.Do(req.Clone(ctx))
 	if err != nil {
 		return nil, withoutURL(err)
 	}

@@ -40,7 +40,7 @@ type piece struct {
 // A secret is a value to keep out of resume points and errors.
 type secret struct {
 	value string
-	// ref finds it again in the caller's request. It is empty if the client added it.
+	// ref finds it again in the caller's request. It is empty if only the client has it.
 	ref string
 }
 
@@ -133,9 +133,19 @@ func (s *secrets) learn(asked *http.Request, resp *http.Response) {
 	const most = 256
 	for _, c := range found {
 		if len(s.known) < most && len(c.value) >= minSecret {
-			s.add(secret{value: c.value})
+			s.add(secret{c.value, s.refOf(c.value)})
 		}
 	}
+}
+
+// refOf returns where the caller's request has a value, or "" if it has not.
+func (s *secrets) refOf(value string) string {
+	for _, ref := range slices.Sorted(maps.Keys(s.values)) {
+		if s.values[ref] == value {
+			return ref
+		}
+	}
+	return ""
 }
 
 // conceal turns a position into pieces that hold no credential.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/cookiejar"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -159,4 +160,44 @@ func TestAFilterNamedLikeAKeyTellsListingsApart(t *testing.T) {
 	config.MaxPages = 1
 	config.Resume = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a?issueKey=A-1", ""), config), paginate.ErrTooManyPages, "", 1).Resume
 	_ = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a?issueKey=A-2", ""), config), paginate.ErrOtherListing, "")
+}
+
+func TestACredentialThatTheClientWritesIntoTheRequestIsNotStored(t *testing.T) {
+	const key = "s3cret-0123456789"
+	server := inProcess(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"d":[1],"next":"/a?p=2&t=%s"}`, key)
+	})
+	inPlace := func(change func(*http.Request)) *http.Client {
+		return &http.Client{Transport: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			change(r)
+			return server.Transport.RoundTrip(r)
+		})}
+	}
+	jar, _ := cookiejar.New(nil)
+	jar.SetCookies(request(t, "/", "").URL, []*http.Cookie{{Name: "sid", Value: key}})
+	for name, client := range map[string]*http.Client{
+		"a cookie jar": {Transport: server.Transport, Jar: jar},
+		"a header":     inPlace(func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+key) }),
+		"a parameter":  inPlace(func(r *http.Request) { r.URL.RawQuery += "&api_key=" + key }),
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := byNext()
+			config.MaxPages = 1
+			wantNoSecret(t, wantFailure(t, paginate.Items[int](t.Context(), client, request(t, "/a", ""), config), paginate.ErrTooManyPages, "", 1))
+		})
+	}
+}
+
+func TestAPathThatTheClientRepeatsInAHeaderCanBeResumed(t *testing.T) {
+	const path = "/projects/acme-prod/items"
+	server := script(t, exchange{want: path, body: `{"d":[1],"next":"?p=2"}`}, exchange{want: path + "?p=2", body: `{"d":[2]}`})
+	client := &http.Client{Transport: roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		r = r.Clone(r.Context())
+		r.Header.Set("X-Project-Key", "acme-prod")
+		return server.Transport.RoundTrip(r)
+	})}
+	config := byNext()
+	config.MaxPages = 1
+	config.Resume = wantFailure(t, paginate.Items[int](t.Context(), client, request(t, path, ""), config), paginate.ErrTooManyPages, "", 1).Resume
+	wantItems(t, paginate.Items[int](t.Context(), client, request(t, path, ""), config), 2)
 }
