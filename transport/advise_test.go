@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -87,6 +88,23 @@ func FuzzDate(f *testing.F) {
 		resp := &http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Date": {date}, "Retry-After": {from.Add(time.Minute).Format(time.RFC3339)}}}
 		if got := transport.Advise(resp, noon).Wait; got != time.Minute && from.Year() < 9999 {
 			t.Errorf("a minute after %q is %v away", date, got)
+		}
+	})
+}
+
+// The usual three headers are read by a short way when they come alone.
+func FuzzAHeaderThatSaysNothingChangesNoQuota(f *testing.F) {
+	for _, count := range []string{"0", "7", "007", "", " 7", "7.5", "7,8", "7;w=1", "-1", "999999999999999", "9999999999999999", "18446744073709551617"} {
+		f.Add(count, "9", "60")
+		f.Add("0", count, "1773146400")
+		f.Add("1", "9", count)
+	}
+	f.Fuzz(func(t *testing.T, remaining, limit, reset string) {
+		resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"X-Ratelimit-Remaining": {remaining}, "X-Ratelimit-Limit": {limit}, "X-Ratelimit-Reset": {reset}}}
+		alone := transport.Advise(resp, noon).Quotas
+		resp.Header.Set("X-Ratelimit-Note", "none")
+		if beside := transport.Advise(resp, noon).Quotas; !slices.Equal(alone, beside) {
+			t.Errorf("%v reads as %+v, and without the note as %+v", resp.Header, beside, alone)
 		}
 	})
 }

@@ -22,6 +22,10 @@ type cachedKey struct {
 	key          string
 }
 
+func (k *cachedKey) is(u *url.URL, credentials []string) bool {
+	return k != nil && slices.Equal(k.credentials, credentials) && k.host == u.Host && k.scheme == u.Scheme
+}
+
 func (t *Transport) keyOf(req *http.Request) string {
 	if t.opts.Key != nil {
 		if key := t.opts.Key(req); len(key) > policy.MaxKeyLength {
@@ -30,8 +34,12 @@ func (t *Transport) keyOf(req *http.Request) string {
 			return key
 		}
 	}
+	authorization, last := req.Header["Authorization"], t.keys.last.Load()
+	if len(authorization) > 0 && last.is(req.URL, authorization) {
+		return last.key
+	}
 	var buf [4]string
-	found := append(buf[:0], req.Header["Authorization"]...)
+	found := append(buf[:0], authorization...)
 	if len(found) == 0 {
 		found = credentials(found, req)
 	}
@@ -41,7 +49,7 @@ func (t *Transport) keyOf(req *http.Request) string {
 	if len(found) > 1 {
 		slices.Sort(found)
 	}
-	if last := t.keys.last.Load(); last != nil && last.host == req.URL.Host && last.scheme == req.URL.Scheme && slices.Equal(last.credentials, found) {
+	if last.is(req.URL, found) {
 		return last.key
 	}
 	key := hostOf(req)

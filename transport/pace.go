@@ -35,6 +35,9 @@ func (t *Transport) admit(a *attempt, p *pass) error {
 	if a.key == "" {
 		a.key = t.keyOf(a.req)
 	}
+	if len(t.rules) == 0 {
+		return t.enter(a, p)
+	}
 	charges, err := t.chargesOf(a.req, a.key)
 	if err != nil {
 		return err
@@ -51,7 +54,7 @@ func (t *Transport) admit(a *attempt, p *pass) error {
 		}
 	}
 	for {
-		if err := t.enter(a, p); err != nil || len(charges) == 0 || p.charged != nil {
+		if err := t.enter(a, p); err != nil || p.charged != nil {
 			return err
 		}
 		held, err := t.decide(a, p, charges)
@@ -121,9 +124,6 @@ func refusalOf(ctx context.Context, d *weir.Decision) error {
 }
 
 func (t *Transport) chargesOf(req *http.Request, quotaKey string) ([]policy.Charge, error) {
-	if len(t.rules) == 0 {
-		return nil, nil
-	}
 	charges := make([]policy.Charge, 0, 2*len(t.rules))
 	for i := range t.rules {
 		r, key, cost := &t.rules[i], quotaKey, int64(1)

@@ -39,8 +39,11 @@ func (q *Quota) count(remaining, limit string) (ok bool) {
 // appendReading appends what q tells of the requests that may follow, if anything.
 func (q *Quota) appendReading(readings []quota.Reading) []quota.Reading {
 	r := quota.Reading{
-		ID: quota.Hash(q.Name), Scope: q.scope, Weighted: q.weighted,
+		ID: plainID, Scope: q.scope, Weighted: q.weighted,
 		Limit: min(max(q.Limit, 0), policy.MaxAmount), Remaining: min(q.Remaining, policy.MaxAmount),
+	}
+	if q.Name != plainName {
+		r.ID = quota.Hash(q.Name)
 	}
 	switch {
 	case q.Remaining < 0, q.concurrent && r.Limit == 0:
@@ -56,8 +59,14 @@ func (q *Quota) appendReading(readings []quota.Reading) []quota.Reading {
 // maxQuotas bounds what is read from one response.
 const maxQuotas = 32
 
+// plainName is that of the commonest quota.
+const plainName = "X-Ratelimit-"
+
+// plainID spares each response the hash of that name.
+var plainID = quota.Hash(plainName)
+
 // plainPrefixes start the headers that do not say which quota they speak of.
-var plainPrefixes = [...]string{"X-Ratelimit-", "Ratelimit-", "X-Rate-Limit-", "Rate-Limit-"}
+var plainPrefixes = [...]string{plainName, "Ratelimit-", "X-Rate-Limit-", "Rate-Limit-"}
 
 // A field is a header that may speak of a quota.
 type field struct {
@@ -110,7 +119,13 @@ func readQuotas(quotas []Quota, h http.Header, now time.Time) []Quota {
 		return quotas // a cache is repeating old news
 	}
 	if plain.remaining != nil && len(quotas) < maxQuotas {
-		quotas = plain.read(quotas, fields, plainPrefixes[0], "", date, now)
+		if len(fields) == 0 { // no other header can add to it
+			if remaining, limit, ok := plain.counts(); ok {
+				reset, _ := parseWait(first(plain.reset), date, now)
+				return append(quotas, Quota{Name: plainName, Limit: limit, Remaining: remaining, Reset: reset, scope: quota.General})
+			}
+		}
+		quotas = plain.read(quotas, fields, plainName, "", date, now)
 	}
 	for _, f := range fields {
 		before, after, remaining := strings.Cut(f.name, "Remaining")
@@ -141,6 +156,16 @@ type family struct {
 	millis, seconds         string // resets that name their unit
 	resource                string
 	scope                   quota.Scope // of the resource
+}
+
+// counts reads the usual case, of one quota whose amounts are digits alone.
+func (f *family) counts() (remaining, limit int64, ok bool) {
+	if len(f.remaining) != 1 {
+		return 0, 0, false
+	}
+	remaining, hasRemaining := parseDigits(f.remaining[0])
+	limit, hasLimit := parseDigits(first(f.limit))
+	return remaining, limit, hasRemaining && hasLimit && limit > 0
 }
 
 func (f *family) gather(fields []field, before, after string) {
@@ -176,7 +201,7 @@ func (f *family) gather(fields []field, before, after string) {
 func (f *family) read(quotas []Quota, fields []field, before, after, date string, now time.Time) []Quota {
 	f.gather(fields, before, after)
 	q := Quota{Name: before, scope: quota.General}
-	if after != "" || before != plainPrefixes[0] && !slices.Contains(plainPrefixes[1:], before) {
+	if after != "" || before != plainName && !slices.Contains(plainPrefixes[1:], before) {
 		q.Name, q.scope = before+after, quota.Wide
 		q.weighted, q.concurrent = namesWeight(q.Name), strings.Contains(q.Name, "Concurren")
 	}

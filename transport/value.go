@@ -11,6 +11,19 @@ import (
 // maxHint is the longest wait that is believed.
 const maxHint = 366 * 24 * time.Hour
 
+// parseDigits reads up to 15 digits and nothing else, which is never more than
+// [policy.MaxAmount]. It is small enough to be inlined.
+func parseDigits(text string) (n int64, ok bool) {
+	for i := range len(text) {
+		digit := text[i] - '0'
+		if digit > 9 {
+			return 0, false
+		}
+		n = n*10 + int64(digit)
+	}
+	return n, text != "" && len(text) <= 15
+}
+
 // parseDecimal reads digits with an optional fraction, which it gives in
 // billionths. Unlike ParseFloat it takes no sign, exponent, NaN, Inf or hex.
 func parseDecimal(text string) (whole, nanos int64, ok bool) {

@@ -97,7 +97,8 @@ func (t *Table) Enter(ctx context.Context, key string, req *http.Request, resend
 			route = routeOf(req.Method, req.URL.Path)
 		}
 		if v := g.record.judge(route, &t.rules, now); v.again == 0 {
-			*ticket = Ticket{gate: g, req: req, stub: g.record.take(route, v, &t.rules, g.owner, now), unrouted: unrouted}
+			*ticket = Ticket{gate: g, req: req, unrouted: unrouted}
+			ticket.stub = g.record.take(route, v, &t.rules, g.owner, now)
 			g.mu.Unlock()
 			return Wait{}, nil
 		}
@@ -175,7 +176,7 @@ func (g *Gate) learn(t *Ticket, o Outcome, readings []Reading) {
 	if t.unrouted && (len(g.record.routes) > 0 || slices.ContainsFunc(readings, func(r Reading) bool { return r.Scope != General })) {
 		t.stub.route = routeOf(t.req.Method, t.req.URL.Path).Route
 	}
-	g.record.learn(t.stub, o, readings, &g.table.rules, g.owner, g.table.now())
+	g.record.learn(&t.stub, o, readings, &g.table.rules, g.owner, g.table.now())
 	if g.waiting > 0 {
 		g.advance(nil)
 	}

@@ -44,7 +44,7 @@ const (
 )
 
 // learn ends the flight of a request, and notes what its response said.
-func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owner uint32, now int64) {
+func (r *record) learn(s *stub, o Outcome, readings []Reading, rules *Rules, owner uint32, now int64) {
 	if s.tracked {
 		r.fly(owner, s.quotas, -1, now)
 	}
@@ -52,7 +52,8 @@ func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owne
 		return
 	}
 	var reported, scoped set
-	for _, reading := range readings {
+	for n := range readings {
+		reading := &readings[n]
 		i := r.slot(reading)
 		if o.Kind == Refused { // whatever was inferred, the provider's word now holds
 			r.quotas[i].refill = refill{}
@@ -84,7 +85,7 @@ func (r *record) learn(s stub, o Outcome, readings []Reading, rules *Rules, owne
 	}
 }
 
-func (r *record) learnRoute(s stub, o Outcome, scoped set) {
+func (r *record) learnRoute(s *stub, o Outcome, scoped set) {
 	if scoped != 0 {
 		r.setRoute(s.route, scoped)
 		return
@@ -108,7 +109,7 @@ func (r *record) learnRoute(s stub, o Outcome, scoped set) {
 
 // slot returns the index of a reading's quota. A new one takes a free slot, or
 // that of the quota which resets first.
-func (r *record) slot(reading Reading) int {
+func (r *record) slot(reading *Reading) int {
 	spare := -1
 	for i := range r.quotas {
 		q := &r.quotas[i]
@@ -134,7 +135,7 @@ func (r *record) free(i int) {
 	}
 }
 
-func (q *quota) read(reading Reading, s stub, sent, now int64) {
+func (q *quota) read(reading *Reading, s *stub, sent, now int64) {
 	reset := reading.Reset.Microseconds()
 	q.misses = 0
 	if s.number < q.newest && reset > 0 && now-s.at > reset {
@@ -159,7 +160,7 @@ func (q *quota) read(reading Reading, s stub, sent, now int64) {
 	if reset == 0 {
 		reset = unknownReset
 	} else {
-		reset = q.refill.observe(&reading, reset)
+		reset = q.refill.observe(reading, reset)
 	}
 	m := mark{remaining: reading.Remaining, at: now, resetAt: now + reset, sent: sent}
 	if q.nMarks < len(q.marks) {
@@ -175,7 +176,7 @@ func (q *quota) read(reading Reading, s stub, sent, now int64) {
 }
 
 // weigh estimates a request's cost as a moving mean of the fall between readings.
-func (q *quota) weigh(reading Reading) {
+func (q *quota) weigh(reading *Reading) {
 	if q.nMarks == 0 {
 		q.cost = max(reading.Limit-reading.Remaining, 1)
 		return
@@ -203,7 +204,7 @@ func (q *quota) writeOff(n int64) {
 
 // miss drops the quotas that the provider no longer reports, which would
 // otherwise be probed for ever.
-func (r *record) miss(s stub, reported set, now int64) {
+func (r *record) miss(s *stub, reported set, now int64) {
 	for i := range r.quotas {
 		q := &r.quotas[i]
 		if reported&(1<<i) == 0 && q.nMarks > 0 && (q.scope == General || s.quotas&(1<<i) != 0) && now >= q.resetAt() {
@@ -219,7 +220,7 @@ func (r *record) miss(s stub, reported set, now int64) {
 
 // refuse starts a pause: for the routes of a spent quota if that explains the
 // refusal, and otherwise for the whole key.
-func (r *record) refuse(s stub, o Outcome, readings []Reading, rules *Rules, now int64) {
+func (r *record) refuse(s *stub, o Outcome, readings []Reading, rules *Rules, now int64) {
 	var longest time.Duration
 	for _, reading := range readings {
 		if reading.Remaining == 0 {

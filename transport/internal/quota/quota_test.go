@@ -84,7 +84,7 @@ func FuzzRecord(f *testing.F) {
 			rules := Rules{Adaptive: len(b)%2 == 0}
 			r.tidy(1, noon)
 			s := r.take(request{}, r.judge(request{}, &rules, noon), &rules, 1, noon)
-			r.learn(s, Outcome{Kind: kind}, []Reading{{ID: 1, Limit: 9, Remaining: 3, Weighted: true}}, &rules, 1, noon)
+			r.learn(&s, Outcome{Kind: kind}, []Reading{{ID: 1, Limit: 9, Remaining: 3, Weighted: true}}, &rules, 1, noon)
 		}
 	})
 }
@@ -122,10 +122,10 @@ func TestNoOrderOfResponsesLetsTooManyGo(t *testing.T) {
 				}
 				req.arrived, req.remaining = true, left
 			case left > 30 && len(r.quotas) > 0 && lost < 3 && random.IntN(10) == 0:
-				r.learn(req.stub, Outcome{Kind: Failed}, nil, &usual, req.owner, now)
+				r.learn(&req.stub, Outcome{Kind: Failed}, nil, &usual, req.owner, now)
 				open, lost = slices.Delete(open, i, i+1), lost+1
 			default:
-				r.learn(req.stub, Outcome{Kind: Succeeded}, []Reading{{ID: 1, Remaining: req.remaining, Reset: time.Hour}}, &usual, req.owner, now)
+				r.learn(&req.stub, Outcome{Kind: Succeeded}, []Reading{{ID: 1, Remaining: req.remaining, Reset: time.Hour}}, &usual, req.owner, now)
 				open = slices.Delete(open, i, i+1)
 			}
 		}
@@ -140,7 +140,7 @@ func TestRecordStaysSmallWhateverTheProviderReports(t *testing.T) {
 	for i := range uint32(10_000) {
 		req := request{Route: i}
 		s := r.take(req, verdict{}, &usual, 1, noon)
-		r.learn(s, Outcome{Kind: Succeeded}, []Reading{{ID: i, Scope: Apart, Limit: 1e15, Remaining: 1e15, Reset: time.Hour}}, &usual, 1, noon)
+		r.learn(&s, Outcome{Kind: Succeeded}, []Reading{{ID: i, Scope: Apart, Limit: 1e15, Remaining: 1e15, Reset: time.Hour}}, &usual, 1, noon)
 	}
 	b := r.encode(nil)
 	if err := new(record).decode(b); err != nil || len(b) > 2048 {

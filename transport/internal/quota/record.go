@@ -184,8 +184,9 @@ func (r *record) inFlight(on set) (n int64) {
 func (r *record) fly(owner uint32, quotas set, n, now int64) {
 	for i := range r.flights {
 		if f := &r.flights[i]; f.owner == owner && f.quotas == quotas {
-			if f.count += n; f.count <= 0 {
-				r.flights = slices.Delete(r.flights, i, i+1)
+			if f.count += n; f.count <= 0 { // their order means nothing
+				last := len(r.flights) - 1
+				*f, r.flights = r.flights[last], r.flights[:last]
 			}
 			return
 		}

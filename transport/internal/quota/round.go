@@ -49,7 +49,7 @@ func (g *Gate) step(r *record, reports []report, waiters []*waiter, now int64) (
 	rules := &g.table.rules
 	r.tidy(g.owner, now)
 	for _, rep := range reports {
-		r.learn(rep.stub, rep.outcome, rep.readings, rules, g.owner, now)
+		r.learn(&rep.stub, rep.outcome, rep.readings, rules, g.owner, now)
 	}
 	again = never
 	var v verdict
