@@ -31,7 +31,8 @@ type Queue interface {
 	ClaimJobs(ctx context.Context, c *Claim) error
 
 	// DeadJobs returns dead letters in order of Due, and then of the bytes of ID.
-	// It may return fewer than p.Max, but none only if there are no more.
+	// It may return fewer than p.Max, but none only if there are no more. One that
+	// cannot be read has only its ID, State and Due, and an Error that says why.
 	DeadJobs(ctx context.Context, p DeadPage) ([]Job, error)
 
 	// CountJobs counts the pending, running and dead jobs of each name that has

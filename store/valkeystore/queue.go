@@ -150,9 +150,15 @@ func (s *Store) DeadJobs(ctx context.Context, p store.DeadPage) ([]store.Job, er
 	}
 	page := make([]store.Job, len(reply))
 	for i, record := range reply {
-		if page[i], err = parseJob(record); err != nil {
+		parts, err := record.AsStrSlice()
+		if err != nil {
 			return nil, err
 		}
+		due, err := strconv.ParseInt(parts[3], 10, 64)
+		if err != nil {
+			return nil, fmt.Errorf("%w: valkey: the index of dead letters is damaged", store.ErrFormat)
+		}
+		page[i] = jobrecord.ParseDead(parts[0], due, []byte(parts[1]), []byte(parts[2]))
 	}
 	return page, nil
 }

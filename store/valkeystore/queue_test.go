@@ -200,3 +200,19 @@ func TestQueueWritesWaitForReplicas(t *testing.T) {
 		t.Errorf("reads and claims must not need the replica: %v", err)
 	}
 }
+
+func TestAnUnreadableDeadLetterHidesNoOther(t *testing.T) {
+	server := valkeytest.Start(t, nil)
+	s := open(t, server.URL(), valkeystore.Options{})
+	putJobs(t, s, newJob("a", store.JobDead), newJob("b", store.JobDead), newJob("c", store.JobDead))
+	queueCommand(t, server, "HSET", queueStem+"heads", "a", "\x02later")
+	queueCommand(t, server, "HSET", queueStem+"bodies", "b", "\xff")
+	from := store.DeadPage{Max: 1}
+	for _, want := range []struct{ id, err string }{{"a", "version 2"}, {"b", "damaged"}, {"c", ""}} {
+		page, err := s.DeadJobs(t.Context(), from)
+		if err != nil || len(page) != 1 || page[0].ID != want.id || !strings.Contains(page[0].Error, want.err) || (page[0].Revision == 0) != (want.err != "") {
+			t.Fatalf("DeadJobs = %+v, %v; want %v", page, err, want)
+		}
+		from.AfterDue, from.AfterID = page[0].Due, page[0].ID
+	}
+}
