@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirkit/weir/job"
+	"github.com/weirkit/weir/store"
 )
 
 func (a *app) deadCommand() *cobra.Command {
@@ -96,7 +97,8 @@ func (a *app) deadDropCommand() *cobra.Command {
 	}
 }
 
-// changeEach goes on past an ID that is no dead letter, and stops if the store fails.
+// changeEach goes on past an ID that is no dead letter or cannot be read, and stops if
+// the store fails.
 func changeEach(ctx context.Context, ids []string, change func(context.Context, string) error) (n int, all error) {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		switch err := change(ctx, id); {
@@ -104,6 +106,8 @@ func changeEach(ctx context.Context, ids []string, change func(context.Context, 
 			n++
 		case errors.Is(err, job.ErrNotFound), errors.Is(err, job.ErrNotDead):
 			all = errors.Join(all, err)
+		case errors.Is(err, store.ErrFormat):
+			all = errors.Join(all, fmt.Errorf("%.200q: %w", id, err))
 		default:
 			return n, errors.Join(all, err)
 		}

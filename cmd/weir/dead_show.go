@@ -29,6 +29,8 @@ type deadLetter struct {
 	Attempts int       `json:"attempts"`
 	Error    string    `json:"error"`
 
+	Unreadable bool `json:"unreadable,omitempty"`
+
 	// Only show has these.
 	Step       string          `json:"step,omitempty"`
 	Args       json.RawMessage `json:"args,omitempty"`
@@ -36,7 +38,7 @@ type deadLetter struct {
 }
 
 func deadLetterOf(i job.Info) deadLetter {
-	return deadLetter{ID: i.ID, Name: i.Name, Added: i.Added.UTC(), Died: i.Due.UTC(), Attempts: i.Attempts, Error: i.Error}
+	return deadLetter{ID: i.ID, Name: i.Name, Added: i.Added.UTC(), Died: i.Due.UTC(), Attempts: i.Attempts, Error: i.Error, Unreadable: i.Unreadable}
 }
 
 func (a *app) deadListCommand() *cobra.Command {

@@ -164,3 +164,22 @@ func TestDeadWrongCalls(t *testing.T) {
 	runWeir(t, "dead", "list", "--store", filepath.Join(t.TempDir(), "typo.db")).want(exitFailure, "there is no queue file")
 	runWeir(t, "dead", "list", "--store", tempFile(t, "notes.txt", "not a queue")).want(exitFailure, "notes.txt")
 }
+
+func TestDeadGoesOnPastALetterThatCannotBeRead(t *testing.T) {
+	eachQueue(t, func(t *testing.T, st store.Queue, dead func(...string) outcome) {
+		var jobs []*store.Job
+		for i := range 4 {
+			jobs = append(jobs, &store.Job{ID: fmt.Sprint("mail:", i), Name: "mail", State: store.JobDead})
+		}
+		jobs[0].Progress = []byte(`{"v":2}`)
+		if ok, err := st.PutJobs(t.Context(), jobs...); !ok || err != nil {
+			t.Fatal(ok, err)
+		}
+		dead("list").want(exitSuccess, "has version 2", "mail:3")
+		dead("show", "mail:0").want(exitSuccess, "has version 2")
+		dead("retry", "mail:0", "mail:1").want(exitFailure, "1 dead letter will run again", `"mail:0": `)
+		dead("drop", "mail:0", "mail:2").want(exitFailure, "Dropped 1 dead letter.", `"mail:0": `)
+		dead("retry", "--all").want(exitFailure, "1 dead letter will run again", `the first is "mail:0"`)
+		dead("list", "--json").want(exitSuccess, `"unreadable": true`)
+	})
+}
