@@ -180,7 +180,7 @@ func (s *Store) answerOf(reply *valkey.ValkeyMessage, i, size int) (string, erro
 		switch status {
 		case statusFormat:
 			name, _ := failure[1].ToString()
-			return "", fmt.Errorf("%w: the Valkey key %q has a type or version that this release does not know", store.ErrFormat, name)
+			return "", fmt.Errorf("%w: the Valkey key %q is damaged, or has a type or version that this release does not know", store.ErrFormat, name)
 		case statusConflict:
 			return "", store.ErrConflict
 		case statusStale:

@@ -2,7 +2,7 @@ local MAX_SKEW = 6e7
 
 -- Puts a new log in the place of states[k].
 local function replaceLog(k, g)
-  checkList(g)
+  listLength(g) -- checks its type
   g.replaced, g.expires, states[k] = true, math.max(g.ends, g.at), g
 end
 
@@ -15,7 +15,7 @@ operations[RESET] = function()
   if algorithm == LEAKY then last = math.max(last, state.level) end
   if algorithm == LOG then
     last = math.max(last, state.ends)
-    state = newLog(state.list, LONG_AGO, state.epoch, state.keep)
+    state = newLog(k, state.list, LONG_AGO, state.epoch, state.keep)
     replaceLog(k, state)
   elseif algorithm == LEASE then
     state.used, state.leases = 0, ''
@@ -29,7 +29,7 @@ end
 -- Merges the spends from one offset up to another, each a time and a cost, with
 -- the entries of a log.
 local function backfillLog(k, old, period, resolution, from, to)
-  local g, latest = newLog(old.list, old.at, old.epoch, old.keep), logUntil(old.at, period, resolution)
+  local g, latest = newLog(k, old.list, old.at, old.epoch, old.keep), logUntil(old.at, period, resolution)
   local i, before = old.first, old.base
   local function keepThrough(time)
     while i < old.count do

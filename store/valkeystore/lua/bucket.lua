@@ -4,6 +4,7 @@
 open[BUCKET] = function(k, _, period)
   local b = openMeter(k, 0)
   local at, level = b.at, b.level
+  if b.credit >= period or level > 0 and b.rate == 0 then reject(k) end
   if now <= at then return b end
   b.at = now
   if level == 0 then return b end

@@ -1,6 +1,7 @@
 -- A concurrency counter is a header and its leases, in order of when they lapse.
 -- Each is an admission's ID, its cost and that time. They stay packed in one
--- string, which is searched and spliced rather than decoded.
+-- string, which is searched and spliced rather than decoded, so a lease is checked
+-- only when it is read.
 local LEASE_HEADER, LEASE_HEADER_SIZE, LEASE_SIZE = '<Bdddd', 33, 24
 
 local function encodeLeases(set)
@@ -8,30 +9,45 @@ local function encodeLeases(set)
 end
 
 -- Returns the cost and the end of the lease that follows offset bytes.
-local function leaseAt(leases, offset)
-  return read('<dd', leases, offset + 9)
+local function leaseAt(set, offset)
+  local leases = set.leases
+  if offset >= #leases then reject(set.key) end
+  local cost, ends = read('<dd', leases, offset + 9)
+  if not (cost >= 1 and cost <= set.used and ends > set.at and ends <= FAR_AHEAD) then reject(set.key) end
+  return cost, ends
+end
+
+-- Each lease has at least one place, and no place is used without a lease.
+local function checkUsed(set)
+  local used, size = set.used, #set.leases
+  if not (used * LEASE_SIZE >= size and used <= (size > 0 and MAX_USED or 0)) then reject(set.key) end
 end
 
 local function lastLapse(set)
   if set.leases == '' then return set.at end
-  return (select(2, leaseAt(set.leases, #set.leases - LEASE_SIZE)))
+  local _, ends = leaseAt(set, #set.leases - LEASE_SIZE)
+  return ends
 end
 
 open[LEASE] = function(k)
-  local set, value = {at = now, used = 0, leases = '', epoch = 0, keep = LONG_AGO, expires = false, encode = encodeLeases}, values[k]
+  local set, value = {key = k, at = now, used = 0, leases = '', epoch = 0, keep = LONG_AGO, expires = false, encode = encodeLeases}, values[k]
   if value then
     local size = #value - LEASE_HEADER_SIZE
-    if size < 0 or size % LEASE_SIZE ~= 0 or string.byte(value) ~= VERSION then fail(FORMAT, KEYS[k]) end
-    local _, at
-    _, at, set.used, set.epoch, set.keep = read(LEASE_HEADER, value)
-    set.at = math.max(at, now)
+    if size < 0 or size % LEASE_SIZE ~= 0 or string.byte(value) ~= VERSION then reject(k) end
+    local _, at, used, epoch, keep = read(LEASE_HEADER, value)
+    if not (at >= LONG_AGO and at <= FAR_AHEAD and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD) then
+      reject(k)
+    end
+    if at < now then at = now end
     local offset = LEASE_HEADER_SIZE
     while offset < #value do
-      local cost, ends = leaseAt(value, offset)
-      if ends > set.at then break end
-      set.used, offset = set.used - cost, offset + LEASE_SIZE
+      local cost, ends = read('<dd', value, offset + 9)
+      if not (cost >= 1 and cost <= used and ends >= LONG_AGO and ends <= FAR_AHEAD) then reject(k) end
+      if ends > at then break end
+      used, offset = used - cost, offset + LEASE_SIZE
     end
-    set.leases = sub(value, offset + 1)
+    set.at, set.used, set.epoch, set.keep, set.leases = at, used, epoch, keep, sub(value, offset + 1)
+    checkUsed(set)
   end
   states[k] = set
   return set
@@ -42,7 +58,7 @@ local function grant(set, cost, period)
   local ends, leases = set.at + period, set.leases
   if cost > 0 then
     local offset = #leases
-    while offset > 0 and select(2, leaseAt(leases, offset - LEASE_SIZE)) > ends do offset = offset - LEASE_SIZE end
+    while offset > 0 and select(2, leaseAt(set, offset - LEASE_SIZE)) > ends do offset = offset - LEASE_SIZE end
     local before = offset == #leases and leases or sub(leases, 1, offset)
     set.leases = before .. sub(request, position + 7, position + 14) .. pack('<dd', cost, ends) .. sub(leases, offset + 1)
     set.used = set.used + cost
@@ -58,8 +74,9 @@ local function revoke(set)
     found = string.find(set.leases, id, found + 1, true)
     if not found then return nil end
   until found % LEASE_SIZE == 1
-  local cost = leaseAt(set.leases, found - 1)
+  local cost = leaseAt(set, found - 1)
   set.leases, set.used = sub(set.leases, 1, found - 1) .. sub(set.leases, found + LEASE_SIZE), set.used - cost
+  checkUsed(set)
   set.expires = lastLapse(set)
   return cost
 end
@@ -68,7 +85,7 @@ end
 local function leaseWait(set, n)
   local offset = 0
   while n > 0 do
-    local cost, ends = leaseAt(set.leases, offset)
+    local cost, ends = leaseAt(set, offset)
     if cost >= n then return ends - now end
     n, offset = n - cost, offset + LEASE_SIZE
   end
@@ -85,9 +102,13 @@ decide[LEASE] = function(set, _, cost, quota, period, _, commit, forecast)
 end
 
 local function endLeases(count, renew)
-  local answer = ''
+  local answer, first = '', position + HEADER_SIZE
+  for i = 1, count - 1 do -- all are open before any changes
+    local _, k = read(CHARGE, request, first + i * CHARGE_SIZE)
+    if not states[k] then open[LEASE](k) end
+  end
   for i = 0, count - 1 do
-    local _, k, _, _, _, period = read(CHARGE, request, position + HEADER_SIZE + i * CHARGE_SIZE)
+    local _, k, _, _, _, period = read(CHARGE, request, first + i * CHARGE_SIZE)
     local set = states[k] or open[LEASE](k)
     local cost = revoke(set)
     if cost then answer = 'held' end

@@ -6,7 +6,7 @@
 -- header in the counter's string, so a short log is one key. The older blocks are
 -- a list, of which the header says: how many are stored, the first entry that is
 -- live, and base, the sum before that. A charge's extra is the list's place among
--- the keys, and its term the resolution.
+-- the keys, and its term the resolution. An entry is checked only when it is read.
 local LOG_HEADER, LOG_HEADER_SIZE, ENTRY_SIZE, BLOCK = '<BddBI4dd', 38, 16, 16
 local WRAP, MAX_LOG_ENTRIES = 4503599627370496, 100000
 
@@ -40,21 +40,28 @@ local function encodeLog(g, expiry, extended)
 end
 
 -- g[b] is block b, once it has been read.
-local function newLog(list, at, epoch, keep)
+local function newLog(k, list, at, epoch, keep)
   return {
-    list = list, at = at, epoch = epoch, keep = keep, encode = encodeLog, expires = false,
+    key = k, list = list, at = at, epoch = epoch, keep = keep, encode = encodeLog, expires = false,
     stored = 0, first = 0, count = 0, base = 0,
     sum = 0, ends = LONG_AGO, -- of the newest entry
   }
 end
 
--- Returns block b, or false if the list is gone.
+local function rejectBlock(g, b) reject(g.key, b < g.stored and KEYS[strings + g.list]) end
+
+-- Returns how many blocks the list has.
+local function listLength(g)
+  local list = KEYS[strings + g.list]
+  local length = redis.pcall('LLEN', list)
+  if type(length) ~= 'number' then reject(g.key, list) end
+  return length
+end
+
 local function logBlock(g, b)
   if g[b] then return g[b] end
-  local list = KEYS[strings + g.list]
-  local block = redis.pcall('LINDEX', list, b)
-  if block == false and b == 0 then return false end
-  if type(block) ~= 'string' or #block ~= BLOCK * ENTRY_SIZE then fail(FORMAT, list) end
+  local block = redis.pcall('LINDEX', KEYS[strings + g.list], b)
+  if type(block) ~= 'string' or #block ~= BLOCK * ENTRY_SIZE then rejectBlock(g, b) end
   g[b] = block
   return block
 end
@@ -63,7 +70,9 @@ end
 local function logEntry(g, i)
   local within = i % BLOCK
   local b = (i - within) / BLOCK
-  return read('<dd', g[b] or logBlock(g, b), within * ENTRY_SIZE + 1)
+  local ends, sum = read('<dd', g[b] or logBlock(g, b), within * ENTRY_SIZE + 1)
+  if not (ends >= LONG_AGO and ends <= g.ends and sum >= 0 and sum < WRAP) then rejectBlock(g, b) end
+  return ends, sum
 end
 
 -- Returns the first live entry that ends after a time, or else by which an amount
@@ -83,23 +92,33 @@ local function logSearch(g, time, amount)
   return low
 end
 
-local function checkList(g)
-  local list = KEYS[strings + g.list]
-  if type(redis.pcall('LLEN', list)) ~= 'number' then fail(FORMAT, list) end
-end
-
 open[LOG] = function(k, list)
-  local g, value = newLog(list, now, 0, LONG_AGO), values[k]
+  local g, value = newLog(k, list, now, 0, LONG_AGO), values[k]
   if value then
     local size = #value - LOG_HEADER_SIZE
-    if size < 0 or size % ENTRY_SIZE ~= 0 or size > BLOCK * ENTRY_SIZE or string.byte(value) ~= VERSION then fail(FORMAT, KEYS[k]) end
-    local _, at
-    _, at, g.base, g.first, g.stored, g.epoch, g.keep = read(LOG_HEADER, value)
+    if size < 0 or size % ENTRY_SIZE ~= 0 or size > BLOCK * ENTRY_SIZE or string.byte(value) ~= VERSION then reject(k) end
+    local _, at, base, first, stored, epoch, keep = read(LOG_HEADER, value)
+    local ends, sum = LONG_AGO, base
+    if size > 0 then ends, sum = read('<dd', value, #value - ENTRY_SIZE + 1) end
+    if not (at >= LONG_AGO and at <= FAR_AHEAD and ends >= LONG_AGO and ends <= FAR_AHEAD
+        and base >= 0 and base < WRAP and sum >= 0 and sum < WRAP
+        and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD) then
+      reject(k)
+    end
+    if stored > 0 then
+      if first >= BLOCK or size == 0 then reject(k) end
+      local length = listLength(g)
+      if length == 0 then
+        stored, first = 0, 0 -- it was evicted, and its costs pass to the oldest entry that is left
+      elseif length ~= stored then
+        reject(k, KEYS[strings + list])
+      end
+    elseif first > 0 and first * ENTRY_SIZE >= size then
+      reject(k)
+    end
     if at > now then g.at = at end
-    -- If the list was evicted, its costs pass to the oldest entry that is left.
-    if g.stored > 0 and not logBlock(g, 0) then g.stored, g.first = 0, 0 end
-    g[g.stored], g.count, g.sum = sub(value, LOG_HEADER_SIZE + 1), g.stored * BLOCK + size / ENTRY_SIZE, g.base
-    if size > 0 then g.ends, g.sum = read('<dd', value, #value - ENTRY_SIZE + 1) end
+    g.base, g.first, g.stored, g.epoch, g.keep, g.ends, g.sum = base, first, stored, epoch, keep, ends, sum
+    g[stored], g.count = sub(value, LOG_HEADER_SIZE + 1), stored * BLOCK + size / ENTRY_SIZE
 
     if g.ends <= g.at then
       g.first, g.base = g.count, g.sum
@@ -108,6 +127,7 @@ open[LOG] = function(k, list)
       _, g.base = logEntry(g, live - 1)
       g.first = live
     end
+    if (sum - g.base) % WRAP > MAX_USED then reject(k) end
   end
   states[k] = g
   return g
@@ -131,11 +151,13 @@ end
 -- Returns the time until n of what is used will have ended.
 local function logWait(g, n)
   if n <= 0 then return 0 end
-  return logEntry(g, logSearch(g, nil, n)) - now
+  local ends = logEntry(g, logSearch(g, nil, n))
+  if ends <= g.at then reject(g.key) end -- the entries are out of order
+  return ends - now
 end
 
 decide[LOG] = function(g, _, cost, quota, period, resolution, commit, forecast)
-  if g.count == BLOCK and g.stored == 0 then checkList(g) end -- the next entry starts the list
+  if g.count == BLOCK and g.stored == 0 then listLength(g) end -- the next entry starts the list, so check its type
   local used, next, ends = (g.sum - g.base) % WRAP, 0, 0
   local wait = used + cost > quota and logWait(g, used + cost - quota) or 0
   if wait == 0 and commit then

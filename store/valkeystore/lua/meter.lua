@@ -4,14 +4,18 @@ local function encodeMeter(m)
   return pack(METER, VERSION, m.level, m.credit, m.at, m.rate, m.epoch, m.keep)
 end
 
--- level is that of a meter which was never charged.
-local function openMeter(k, level)
+-- least is the level of a meter which was never charged.
+local function openMeter(k, least)
   local value = values[k]
-  local version, credit, at, rate, epoch, keep = VERSION, 0, LONG_AGO, 0, 0, LONG_AGO
+  local version, level, credit, at, rate, epoch, keep = VERSION, least, 0, LONG_AGO, 0, 0, LONG_AGO
   if value then
-    if #value ~= METER_SIZE then fail(FORMAT, KEYS[k]) end
+    if #value ~= METER_SIZE then reject(k) end
     version, level, credit, at, rate, epoch, keep = read(METER, value)
-    if version ~= VERSION then fail(FORMAT, KEYS[k]) end
+    if not (version == VERSION and level >= least and level <= FAR_AHEAD and credit >= 0 and credit <= MAX_USED
+        and rate >= -MAX_USED and rate <= MAX_USED and at >= LONG_AGO and at <= FAR_AHEAD
+        and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD) then
+      reject(k)
+    end
   end
   local m = {level = level, credit = credit, at = at, rate = rate, epoch = epoch, keep = keep, expires = false, encode = encodeMeter}
   states[k] = m

@@ -6,8 +6,9 @@ local function encodeNote(note) return pack('<Bd', VERSION, note.ends) .. note.v
 local function openNote(k)
   local note, value = {value = '', ends = LONG_AGO, keep = LONG_AGO, encode = encodeNote}, values[k]
   if value then
-    if #value < 9 or string.byte(value) ~= VERSION then fail(FORMAT, KEYS[k]) end
+    if #value < 9 or string.byte(value) ~= VERSION then reject(k) end
     note.ends, note.value = read('<d', value, 2), sub(value, 10)
+    if not (note.ends >= LONG_AGO and note.ends <= FAR_AHEAD) then reject(k) end
   end
   states[k] = note
   return note

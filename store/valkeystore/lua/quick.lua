@@ -18,15 +18,17 @@ for position = FIRST, size + 1, TAKE_SIZE do
     end
     if not k then break end
 
-    local value, version = values[k], VERSION
+    local value, version = values[k], nil
+    valid = not value
     if not value then
       level, credit, at, rate, epoch, keep = 0, 0, now, 0, 0, LONG_AGO
     elseif #value == METER_SIZE then
       version, level, credit, at, rate, epoch, keep = read(METER, value)
-    else
-      version = nil
+      valid = version == VERSION and level >= 0 and level <= FAR_AHEAD and credit >= 0 and credit < period
+        and rate >= -MAX_USED and rate <= MAX_USED and (rate ~= 0 or level == 0) and at >= LONG_AGO and at <= FAR_AHEAD
+        and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD
     end
-    open, valid, changed, kept = k, version == VERSION, false, keep
+    open, changed, kept = k, false, keep
 
     if valid and now > at then
       local gained = 0

@@ -10,13 +10,36 @@ local function encodeRecord(r)
   return string.char(VERSION) .. cmsgpack.pack({a and {a.request, a.counters, a.owner, a.ends, a.marks} or false, holds})
 end
 
+local function isNumber(x) return type(x) == 'number' and x >= LONG_AGO and x <= FAR_AHEAD end
+local function isText(x, size) return type(x) == 'string' and #x == size end
+
+-- Reports whether x is an array, and is(element) holds for all of it.
+local function isArray(x, is)
+  if type(x) ~= 'table' then return false end
+  local i = 0
+  for _ in pairs(x) do
+    i = i + 1
+    if not is(x[i]) then return false end
+  end
+  return true
+end
+
+local function isAttempt(a)
+  return type(a) == 'table' and isText(a[1], 32) and isText(a[2], 32) and isText(a[3], 8) and isNumber(a[4]) and isArray(a[5], isNumber)
+end
+
+local function isHold(h)
+  return type(h) == 'table' and isText(h[1], 8) and isNumber(h[2]) and isNumber(h[3]) and isArray(h[4], isNumber)
+end
+
 local function openRecord(k)
   if states[k] then return states[k] end
   local r, value = {attempt = false, holds = {}, keep = LONG_AGO, encode = encodeRecord}, values[k]
   if value then
-    local ok, fields = pcall(cmsgpack.unpack, sub(value, 2))
-    if string.byte(value) ~= VERSION or not ok or type(fields) ~= 'table' or type(fields[2]) ~= 'table' then fail(FORMAT, KEYS[k]) end
+    local ok, fields, more = pcall(cmsgpack.unpack, sub(value, 2))
+    if string.byte(value) ~= VERSION or not ok or type(fields) ~= 'table' or more ~= nil then reject(k) end
     local a = fields[1]
+    if not ((a == false or isAttempt(a)) and isArray(fields[2], isHold)) then reject(k) end
     r.attempt = a and {request = a[1], counters = a[2], owner = a[3], ends = a[4], marks = a[5]}
     for i, h in ipairs(fields[2]) do r.holds[i] = {owner = h[1], ends = h[2], open = h[3], peak = h[4]} end
   end
@@ -46,7 +69,7 @@ local function holdsOf(r, owner, last)
     found = {owner = owner, open = 1, peak = {}}
     r.holds[#r.holds + 1] = found
   end
-  found.ends = last + RECORD_GRACE
+  found.ends = math.min(last + RECORD_GRACE, FAR_AHEAD)
   return found
 end
 

@@ -13,10 +13,15 @@ end
 
 while true do
   local finished, fault = pcall(run)
-  if finished then break end
-  if not failure then error(fault, 0) end
-  answered = answered + 1
-  answers[answered], failure = failure, nil
+  if not finished then
+    if not failure then error(fault, 0) end
+    answered = answered + 1
+    answers[answered], failure = failure, nil
+  elseif again then
+    states, answered, following, again = {}, 0, FIRST, false
+  else
+    break
+  end
 end
 
 -- Expiry only collects garbage, and is rounded up to a second. A meter whose key

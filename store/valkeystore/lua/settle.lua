@@ -11,7 +11,9 @@ local function shiftSums(g, from, to, n)
     local layout = '<' .. string.rep('dd', count)
     local fields = {read(layout, block)}
     for i = math.max(from - b * BLOCK, 0) + 1, math.min(to - b * BLOCK, count) do
-      fields[2 * i] = (fields[2 * i] + n) % WRAP
+      local sum = fields[2 * i]
+      if not (sum >= 0 and sum < WRAP) then rejectBlock(g, b) end
+      fields[2 * i] = (sum + n) % WRAP
     end
     g[b], g.edited[b] = pack(layout, unpack(fields, 1, 2 * count)), true
   end
@@ -61,7 +63,7 @@ operations[SETTLE] = function(flags, count)
   local first = position + HEADER_SIZE
   local marks = first + count * CHARGE_SIZE
   local marker, rest = read('<H', request, marks + count * MARK_SIZE)
-  if values[marker] and values[marker] ~= encodeMarker() then fail(FORMAT, KEYS[marker]) end
+  if values[marker] and values[marker] ~= encodeMarker() then reject(marker) end
 
   local giveBack, items, last = flags % 4 >= GIVE_BACK, {}, now
   for i = 1, count do

@@ -16,3 +16,14 @@ local function fail(status, detail)
   failure = {status, detail}
   error('failed')
 end
+
+-- reject fails an operation that finds key k damaged, or else the list that is
+-- named. The operation may be half done, so run.lua runs the batch again. By then
+-- the value reads as '', and cannot be opened. So every operation must open all its
+-- keys before it changes any.
+local rejected, again
+local function reject(k, name)
+  rejected = rejected or {}
+  if not rejected[k] then rejected[k], values[k], states[k], again = name or KEYS[k], '', nil, true end
+  fail(FORMAT, rejected[k])
+end
