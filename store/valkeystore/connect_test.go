@@ -29,7 +29,7 @@ const password = "hunter2/@#?"
 
 // leastRights is the ACL that docs/valkey.md gives for counters.
 const leastRights = "~weir:* +@connection +cluster|slots +cluster|shards +role +info +wait +eval +evalsha +time " +
-	"+get +mget +exists +set +setrange +del +pexpireat +lindex +llen +lset +ltrim +rpush"
+	"+get +mget +exists +set +setrange +del +pexpireat +lindex +llen +lrange +lset +ltrim +rpush"
 
 // certify writes a self-signed certificate for loopback, and returns the
 // configuration of a server and of a client that use it for each other.

@@ -84,15 +84,16 @@ func TestLogTakesAtMost20BytesAnEntryAndAsManyCommandsAtAnyLength(t *testing.T) 
 	var c clock
 	server := valkeytest.Start(t, nil)
 	limiter := weir.New(open(t, server.URL(), valkeystore.Options{Now: c.now}), nil)
+	listReads := func() int { return calls(t, server, "lindex") + calls(t, server, "lrange") + calls(t, server, "llen") }
 	var reads []int
 	for key, entries := range map[string]int{"short": 1000, "long": 99_000} {
 		fillLog(t, limiter, c.now(), key, entries)
-		before := calls(t, server, "lindex")
+		before := listReads()
 		admit(t, limiter, log(plenty).Charge(key, 1))
 		if d, err := limiter.Allow(t.Context(), log(int64(entries)).Charge(key, 1)); d.Allowed || err != nil {
 			t.Errorf("over its quota: %v, %v", d.Allowed, err)
 		}
-		reads = append(reads, calls(t, server, "lindex")-before)
+		reads = append(reads, listReads()-before)
 
 		var size int64
 		for _, suffix := range []string{"", "#blocks"} {

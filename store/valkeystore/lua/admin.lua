@@ -15,7 +15,7 @@ operations[RESET] = function()
   if algorithm == LEAKY then last = math.max(last, state.level) end
   if algorithm == LOG then
     last = math.max(last, state.ends)
-    state = newLog(k, state.list, LONG_AGO, state.epoch, state.keep)
+    state = emptyLog(k, state.list, LONG_AGO, state.epoch, state.keep)
     replaceLog(k, state)
   elseif algorithm == LEASE then
     state.used, state.leases = 0, ''
@@ -29,7 +29,7 @@ end
 -- Merges the spends from one offset up to another, each a time and a cost, with
 -- the entries of a log.
 local function backfillLog(k, old, period, resolution, from, to)
-  local g, latest = newLog(k, old.list, old.at, old.epoch, old.keep), logUntil(old.at, period, resolution)
+  local g, latest = emptyLog(k, old.list, old.at, old.epoch, old.keep), logUntil(old.at, period, resolution)
   local i, before = old.first, old.base
   local function keepThrough(time)
     while i < old.count do
@@ -62,7 +62,8 @@ operations[BACKFILL] = function(_, _, following)
     return ''
   end
   local expected, total = read('<dd', request, offset + 8)
-  local used, ends = presentWindow(state, extra, period, term)
+  local used, ends = state.level, state.at
+  if now >= ends then used, ends = 0, freshWindow(extra, period, term) end
   if ends ~= expected then fail(STALE, ends - 1) end
   state.level, state.at, state.expires = math.min(used + total, MAX_USED), ends, ends
   return ''

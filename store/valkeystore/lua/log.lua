@@ -39,14 +39,15 @@ local function encodeLog(g, expiry, extended)
   return pack(LOG_HEADER, VERSION, g.at, g.base, first, newest - oldest, g.epoch, g.keep) .. tail
 end
 
--- g[b] is block b, once it has been read.
-local function newLog(k, list, at, epoch, keep)
+-- g[b] is block b, once it has been read. sum and ends are those of the newest entry.
+local function newLog(k, list, at, epoch, keep, stored, first, count, base, sum, ends)
   return {
-    key = k, list = list, at = at, epoch = epoch, keep = keep, encode = encodeLog, expires = false,
-    stored = 0, first = 0, count = 0, base = 0,
-    sum = 0, ends = LONG_AGO, -- of the newest entry
+    key = k, list = list, at = at, epoch = epoch, keep = keep, encode = encodeLog,
+    stored = stored, first = first, count = count, base = base, sum = sum, ends = ends,
   }
 end
+
+local function emptyLog(k, list, at, epoch, keep) return newLog(k, list, at, epoch, keep, 0, 0, 0, 0, 0, LONG_AGO) end
 
 local function rejectBlock(g, b) reject(g.key, b < g.stored and KEYS[strings + g.list]) end
 
@@ -92,43 +93,55 @@ local function logSearch(g, time, amount)
   return low
 end
 
-open[LOG] = function(k, list)
-  local g, value = newLog(k, list, now, 0, LONG_AGO), values[k]
-  if value then
-    local size = #value - LOG_HEADER_SIZE
-    if size < 0 or size % ENTRY_SIZE ~= 0 or size > BLOCK * ENTRY_SIZE or string.byte(value) ~= VERSION then reject(k) end
-    local _, at, base, first, stored, epoch, keep = read(LOG_HEADER, value)
-    local ends, sum = LONG_AGO, base
-    if size > 0 then ends, sum = read('<dd', value, #value - ENTRY_SIZE + 1) end
-    if not (at >= LONG_AGO and at <= FAR_AHEAD and ends >= LONG_AGO and ends <= FAR_AHEAD
-        and base >= 0 and base < WRAP and sum >= 0 and sum < WRAP
-        and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD) then
-      reject(k)
-    end
-    if stored > 0 then
-      if first >= BLOCK or size == 0 then reject(k) end
-      local length = listLength(g)
-      if length == 0 then
-        stored, first = 0, 0 -- it was evicted, and its costs pass to the oldest entry that is left
-      elseif length ~= stored then
-        reject(k, KEYS[strings + list])
-      end
-    elseif first > 0 and first * ENTRY_SIZE >= size then
-      reject(k)
-    end
-    if at > now then g.at = at end
-    g.base, g.first, g.stored, g.epoch, g.keep, g.ends, g.sum = base, first, stored, epoch, keep, ends, sum
-    g[stored], g.count = sub(value, LOG_HEADER_SIZE + 1), stored * BLOCK + size / ENTRY_SIZE
-
-    if g.ends <= g.at then
-      g.first, g.base = g.count, g.sum
-    elseif logEntry(g, g.first) <= g.at then
-      local live = logSearch(g, g.at)
-      _, g.base = logEntry(g, live - 1)
-      g.first = live
-    end
-    if (sum - g.base) % WRAP > MAX_USED then reject(k) end
+-- Checks the list against the header. If it was evicted, its costs pass to the
+-- oldest entry that is left.
+local function openList(g)
+  local list, stored = KEYS[strings + g.list], g.stored
+  -- This range is one block, the oldest, only if the list has the right length.
+  local found = redis.pcall('LRANGE', list, -stored - 1, -stored)
+  if #found == 1 and #found[1] == BLOCK * ENTRY_SIZE then
+    g[0] = found[1]
+    return
   end
+  local length = listLength(g)
+  if length == 0 then
+    g.stored, g.first, g.count = 0, 0, g.count - stored * BLOCK
+  elseif length ~= stored then
+    reject(g.key, list)
+  end
+end
+
+open[LOG] = function(k, list)
+  local value = values[k]
+  if not value then
+    states[k] = emptyLog(k, list, now, 0, LONG_AGO)
+    return states[k]
+  end
+
+  local entries = (#value - LOG_HEADER_SIZE) / ENTRY_SIZE
+  if entries < 0 or entries > BLOCK or entries % 1 ~= 0 then reject(k) end
+  local version, at, base, first, stored, epoch, keep = read(LOG_HEADER, value)
+  local ends, sum = LONG_AGO, base
+  if entries > 0 then ends, sum = read('<dd', value, #value - ENTRY_SIZE + 1) end
+  if not (version == VERSION and at >= LONG_AGO and at <= FAR_AHEAD and ends >= LONG_AGO and ends <= FAR_AHEAD
+      and base >= 0 and base < WRAP and sum >= 0 and sum < WRAP
+      and epoch >= 0 and epoch <= FAR_AHEAD and keep >= LONG_AGO and keep <= FAR_AHEAD
+      and (stored == 0 and (first < entries or first == 0) or stored > 0 and first < BLOCK and entries > 0)) then
+    reject(k)
+  end
+  if at < now then at = now end
+
+  local g = newLog(k, list, at, epoch, keep, stored, first, stored * BLOCK + entries, base, sum, ends)
+  if stored > 0 then openList(g) end
+  g[g.stored] = sub(value, LOG_HEADER_SIZE + 1)
+  if ends <= at then
+    g.first, g.base = g.count, sum
+  elseif logEntry(g, g.first) <= at then
+    local live = logSearch(g, at)
+    local _, before = logEntry(g, live - 1)
+    g.first, g.base = live, before
+  end
+  if (sum - g.base) % WRAP > MAX_USED then reject(k) end
   states[k] = g
   return g
 end

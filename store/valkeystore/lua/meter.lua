@@ -17,7 +17,7 @@ local function openMeter(k, least)
       reject(k)
     end
   end
-  local m = {level = level, credit = credit, at = at, rate = rate, epoch = epoch, keep = keep, expires = false, encode = encodeMeter}
+  local m = {level = level, credit = credit, at = at, rate = rate, epoch = epoch, keep = keep, encode = encodeMeter}
   states[k] = m
   return m
 end

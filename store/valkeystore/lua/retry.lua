@@ -91,11 +91,14 @@ local function recall(first, count)
   return r, a
 end
 
--- Records an admission: as a new charge, or as a hold on an earlier one.
-local function remember(r, earlier, first, results)
-  local marks, last = {}, now
-  for i, result in ipairs(results) do
+-- Records an admission: as a new charge, or as a hold on an earlier one. Returns
+-- its answer, with the marks that it shares.
+local function remember(r, earlier, first, count, answer)
+  local results, marks, last = {}, {}, now
+  for i = 1, count do
     local algorithm = string.byte(request, first + (i - 1) * CHARGE_SIZE)
+    local result = sub(answer, (i - 1) * RESULT_SIZE + 1, i * RESULT_SIZE)
+    results[i] = result
     if not earlier then
       marks[2 * i - 1], marks[2 * i] = read('<dd', result, 33)
     elseif refundable(algorithm) then
@@ -107,8 +110,9 @@ local function remember(r, earlier, first, results)
     local h = holdsOf(r, earlier.owner, last)
     h.open, results[#results + 1] = h.open + 1, earlier.owner
   else
-    local _, asked, counters, life = read('<Hc32c32d', request, first + #results * CHARGE_SIZE)
+    local _, asked, counters, life = read('<Hc32c32d', request, first + count * CHARGE_SIZE)
     r.attempt = {request = asked, counters = counters, owner = sub(request, position + 7, position + 14), ends = now + life, marks = marks}
   end
   saveRecord(r)
+  return table.concat(results)
 end

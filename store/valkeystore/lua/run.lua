@@ -24,8 +24,9 @@ while true do
   end
 end
 
--- Expiry only collects garbage, and is rounded up to a second. A meter whose key
--- lasts long enough already is overwritten in place, at half the cost.
+-- Expiry only collects garbage, and is rounded up to a second. A key that lasts
+-- long enough already keeps its expiry, and if it is a meter's it is overwritten in
+-- place, at half the cost.
 local call, kept, expiry = redis.call, nil, nil
 for k = 1, strings do
   local state = states[k]
@@ -38,7 +39,8 @@ for k = 1, strings do
       call('SETRANGE', KEYS[k], '0', state:encode())
     else
       if state.keep ~= kept then kept, expiry = state.keep, string.format('%d', (state.keep - now + clock) / 1000 + pad) end
-      call('SET', KEYS[k], state:encode(expiry, extended), 'PXAT', expiry)
+      local value = state:encode(expiry, extended)
+      if extended then call('SET', KEYS[k], value, 'PXAT', expiry) else call('SET', KEYS[k], value, 'KEEPTTL') end
     end
   end
 end

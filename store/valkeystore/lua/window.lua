@@ -3,16 +3,16 @@
 -- of the window that the caller expects.
 open[WINDOW] = function(k) return openMeter(k, 0) end
 
--- Returns what is used in the present window, and when that ends.
-local function presentWindow(w, calendar, period, ends)
-  if now < w.at then return w.level, w.at end
-  if calendar == 0 then return 0, now - now % period + period end
+-- Returns the end of the present window, for a counter whose own has ended.
+local function freshWindow(calendar, period, ends)
+  if calendar == 0 then return now - now % period + period end
   if now >= ends or now < ends - period then fail(STALE, now) end
-  return 0, ends
+  return ends
 end
 
 decide[WINDOW] = function(w, calendar, cost, quota, period, expected, commit, forecast)
-  local used, ends = presentWindow(w, calendar, period, expected)
+  local used, ends = w.level, w.at
+  if now >= ends then used, ends = 0, freshWindow(calendar, period, expected) end
   local reset, room = ends - now, quota - used - cost
   if room < 0 then return used, reset, reset, 0, 0 end
   if not commit then return used, 0, reset, 0, 0 end
