@@ -1,6 +1,7 @@
 package valkeystore_test
 
 import (
+	"context"
 	"encoding/hex"
 	"errors"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
 
 	"github.com/weirkit/weir/internal/valkeytest"
 	"github.com/weirkit/weir/policy"
@@ -20,16 +23,25 @@ import (
 // A scene is a server that holds the fixture, with one value damaged.
 type scene struct {
 	clock   clock
-	server  *valkeytest.Server
+	server  commander
 	store   *valkeystore.Store
 	fixture contents
 	refunds []*store.Settlement
 }
 
+// A session spares each command a new connection.
+type session struct{ client valkey.Client }
+
+func (s session) Do(command ...string) valkey.ValkeyResult {
+	return s.client.Do(context.Background(), s.client.B().Arbitrary(command...).Build())
+}
+
 func newScene(t *testing.T) *scene {
-	s := &scene{server: valkeytest.Start(t, nil), fixture: readFixture(t)}
+	server := valkeytest.Start(t, nil)
+	client := newClient(t, valkey.ClientOption{InitAddress: []string{server.Addr}})
+	s := &scene{server: session{client}, fixture: readFixture(t)}
 	s.refunds = writeEverything(t, memstore.New(&memstore.Options{Now: s.clock.now}), &s.clock)
-	s.store = open(t, s.server.URL(), valkeystore.Options{Now: s.clock.now})
+	s.store = open(t, server.URL(), valkeystore.Options{Now: s.clock.now})
 	check(t, s.store.Swap(t.Context(), &store.Swap{Key: "connect"}))
 	return s
 }
@@ -118,6 +130,28 @@ func (s *scene) contain(t *testing.T, all contents, name string, healthy []polic
 		t.Errorf("a failed step wrote something:\ngot  %v\nwant %v", after, wantAfter)
 	}
 	return failed, after
+}
+
+// administer backfills and resets the counter that is named, if one is. Each call
+// may fail with ErrFormat, and must then write nothing.
+func (s *scene) administer(t *testing.T, all contents, name string) {
+	t.Helper()
+	for _, c := range everyAlgorithm() {
+		if !strings.Contains(name, ":"+c.Limit.ID()) {
+			continue
+		}
+		calls := []func() error{func() error { return s.store.Reset(t.Context(), c.Limit, c.Key) }}
+		if a := c.Limit.Algorithm(); a == policy.AlgorithmFixedWindow || a == policy.AlgorithmSlidingLog {
+			past := []store.Spend{{At: s.clock.now().Add(-10 * time.Second), Cost: 1}}
+			calls = append(calls, func() error { return s.store.Backfill(t.Context(), c.Limit, c.Key, past) })
+		}
+		for _, call := range calls {
+			restore(t, s.server, all)
+			if err := call(); err != nil && (!errors.Is(err, store.ErrFormat) || !reflect.DeepEqual(dump(t, s.server), all)) {
+				t.Errorf("the error is another than ErrFormat, or something was written: %v", err)
+			}
+		}
+	}
 }
 
 func retry() step {

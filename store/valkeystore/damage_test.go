@@ -163,7 +163,7 @@ func TestRandomDamageStaysWithItsOwnOperations(t *testing.T) {
 			if failed += n; strings.HasSuffix(name, ":api") {
 				s.contain(t, all, name, bystanders()[:1], bucket)
 			}
-			if t.Failed() {
+			if s.administer(t, all, name); t.Failed() {
 				t.Fatalf("%s was %v", name, all[name])
 			}
 		}

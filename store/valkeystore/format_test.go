@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/valkey-io/valkey-go"
+
 	"github.com/weirkit/weir"
 	"github.com/weirkit/weir/internal/valkeytest"
 	"github.com/weirkit/weir/policy"
@@ -69,7 +71,12 @@ func writeEverything(t *testing.T, st store.Store, c *clock) (refunds []*store.S
 // contents maps each key to its value in hexadecimal: a string's, or each of a list's.
 type contents map[string][]string
 
-func dump(t *testing.T, server *valkeytest.Server) contents {
+// A commander is a server, or one connection to it.
+type commander interface {
+	Do(command ...string) valkey.ValkeyResult
+}
+
+func dump(t *testing.T, server commander) contents {
 	names, err := server.Do("KEYS", "*").AsStrSlice()
 	check(t, err)
 	all := contents{}
@@ -86,7 +93,7 @@ func dump(t *testing.T, server *valkeytest.Server) contents {
 	return all
 }
 
-func restore(t *testing.T, server *valkeytest.Server, all contents) {
+func restore(t *testing.T, server commander, all contents) {
 	check(t, server.Do("FLUSHALL").Error())
 	for name, values := range all {
 		for _, text := range values {

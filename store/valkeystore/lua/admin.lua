@@ -64,7 +64,11 @@ operations[BACKFILL] = function(_, _, following)
   local expected, total = read('<dd', request, offset + 8)
   local used, ends = state.level, state.at
   if now >= ends then used, ends = 0, freshWindow(extra, period, term) end
-  if ends ~= expected then fail(STALE, ends - 1) end
+  if ends ~= expected then
+    -- No window of the limit ends inside another, so asking again would not help.
+    if ends - 1 >= expected - period and ends - 1 < expected then reject(k) end
+    fail(STALE, ends - 1)
+  end
   state.level, state.at, state.expires = math.min(used + total, MAX_USED), ends, ends
   return ''
 end
