@@ -89,8 +89,8 @@ var (
 	// ErrUnavailable matches the error of a store that could not answer: it is
 	// down, slow or full.
 	ErrUnavailable = errors.New("weir: store unavailable")
-	// ErrFormat matches the error for a stored value of an unknown version or
-	// type. The value is left untouched.
+	// ErrFormat matches the error for a stored value that is damaged, or of an
+	// unknown version or type. The value is left untouched.
 	ErrFormat = errors.New("weir: stored value has an unknown format")
 	// ErrConflict matches the error for an idempotency key that is bound to
 	// another request.
