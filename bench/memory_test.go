@@ -201,33 +201,42 @@ func BenchmarkMemoryPerKey(b *testing.B)    { memoryPerKey(b, 1_000_000) }
 func BenchmarkMemoryPerKeyX10(b *testing.B) { memoryPerKey(b, 10_000_000) }
 
 // memoryExpiry lets n keys expire together while one caller decides on other
-// keys without pause, and times each of its decisions until the keys are gone.
+// keys without pause, and times each of its decisions as they begin to be freed.
 func memoryExpiry(b *testing.B, n int) {
 	b.Run("weir", func(b *testing.B) {
 		ctx, busy := context.Background(), memoryKeys(1000)
 		times := make([]time.Duration, 0, 100_000_000)
 		before := liveHeap()
 		limiter := weir.New(memstore.New(&memstore.Options{MaxKeys: 2 * n}), nil)
-		fill := time.Duration(n)*time.Microsecond + time.Second
-		end := time.Now().Add(fill)
+		end := time.Now().Add(time.Duration(n)*3*time.Microsecond + time.Second)
 		expiring := policy.FixedWindow("expiring", 1, policy.Every(end.Sub(time.Unix(0, 0))/8+time.Microsecond))
 		for i := range n {
 			if _, err := limiter.Allow(ctx, expiring.Charge(memoryKey(i), 1)); err != nil {
 				b.Fatal(err)
 			}
 		}
+		if time.Now().After(end) {
+			b.Fatal("the window ended before all keys were charged, so some will not expire")
+		}
 		time.Sleep(time.Until(end.Add(time.Second).Truncate(time.Second).Add(time.Second))) // when freeing begins
-		limit := policy.TokenBucket("api", memoryPlenty, time.Hour)
-		for i, stop := 0, time.Now().Add(fill/10); time.Now().Before(stop); i++ {
+		limit, began := policy.TokenBucket("api", memoryPlenty, time.Hour), time.Now()
+		for i, stop := 0, began.Add(time.Duration(n)*100*time.Nanosecond+100*time.Millisecond); time.Now().Before(stop); i++ {
 			start := time.Now()
 			_, _ = limiter.Allow(ctx, limit.Charge(busy[i%len(busy)], 1))
 			times = append(times, time.Since(start))
 		}
-		time.Sleep(fill / 2)
+		left, freed := liveHeap(), time.Now()
+		for quiet := 0; quiet < 8; quiet++ { // until the heap has not shrunk for two seconds
+			time.Sleep(250 * time.Millisecond)
+			if heap := liveHeap(); left-heap > float64(n) {
+				left, freed, quiet = heap, time.Now(), -1
+			}
+		}
 		slices.Sort(times)
 		b.ReportMetric(float64(times[len(times)*99/100]), "p99-ns")
 		b.ReportMetric(float64(times[len(times)*9999/10000]), "p99.99-ns")
 		b.ReportMetric((liveHeap()-before)/float64(n), "bytes/key-left")
+		b.ReportMetric(freed.Sub(began).Seconds(), "s-to-free")
 		b.ReportMetric(0, "ns/op")
 		runtime.KeepAlive(limiter)
 		runtime.KeepAlive(times)
