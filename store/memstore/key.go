@@ -51,11 +51,9 @@ func (s *Store) locate(p *place, text string) {
 	if len(key) <= wholeSize {
 		s.pack(p, key, uint64(len(key)))
 	} else {
-		s.locateLong(p, key)
+		s.locateDigest(p, sha256.Sum256(key))
 	}
 }
-
-func (s *Store) locateLong(p *place, key []byte) { s.locateDigest(p, sha256.Sum256(key)) }
 
 func (s *Store) locateDigest(p *place, digest [32]byte) { s.pack(p, digest[:], digestMark) }
 
